@@ -1,0 +1,98 @@
+"""The compact codecs as Zarr plug-ins, which Zarr finds by their entry points.
+
+This is the only module that imports Zarr. zgeno's own reads and writes call the codecs directly.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from zarr.abc.codec import ArrayBytesCodec, BytesBytesCodec
+
+from zgeno.codecs import dense, integers, text
+from zgeno.codecs.strings import Strings
+
+if TYPE_CHECKING:
+    from zarr.core.array_spec import ArraySpec
+    from zarr.core.buffer import Buffer, NDBuffer
+
+
+class _Unconfigured:
+    """What the codecs share: no options, and kernels that run off Zarr's one event-loop thread."""
+
+    name: ClassVar[str]
+    is_fixed_size = False
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        return cls()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": self.name, "configuration": {}}
+
+    def compute_encoded_size(self, input_byte_length: int, chunk_spec: ArraySpec) -> int:
+        raise NotImplementedError("The size of a compact chunk depends on its values.")
+
+    def _pack(self, chunk: Any) -> bytes:
+        raise NotImplementedError
+
+    def _unpack(self, chunk: bytes, spec: ArraySpec) -> Any:
+        raise NotImplementedError
+
+    async def _encode_single(self, chunk_data: Any, chunk_spec: ArraySpec) -> Buffer:
+        return chunk_spec.prototype.buffer.from_bytes(await asyncio.to_thread(self._pack, chunk_data))
+
+    async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> Any:
+        return await asyncio.to_thread(self._unpack, chunk_data.to_bytes(), chunk_spec)
+
+
+@dataclass(frozen=True)
+class GenotypeCodec(_Unconfigured, ArrayBytesCodec):
+    """Serializer for signed integer or boolean arrays of (variants, samples) or (variants, samples, ploidy)."""
+
+    name = "zgeno.genotypes"
+
+    def validate(self, *, shape: tuple[int, ...], dtype: Any, **_: Any) -> None:
+        if len(shape) not in (2, 3) or dtype.to_native_dtype().kind not in "ib":
+            raise ValueError(f"{self.name} needs signed integers or booleans in two or three dimensions.")
+
+    def _pack(self, chunk: NDBuffer) -> bytes:
+        return dense.encode_genotypes(chunk.as_numpy_array())
+
+    def _unpack(self, chunk: bytes, spec: ArraySpec) -> NDBuffer:
+        calls = dense.decode_genotypes(chunk, spec.shape, spec.dtype.to_native_dtype())
+        return spec.prototype.nd_buffer.from_numpy_array(calls)
+
+
+@dataclass(frozen=True)
+class IntegerCodec(_Unconfigured, ArrayBytesCodec):
+    """Serializer for integer and boolean arrays."""
+
+    name = "zgeno.integers"
+
+    def validate(self, *, dtype: Any, **_: Any) -> None:
+        if dtype.to_native_dtype().kind not in "iub":
+            raise ValueError(f"{self.name} needs integers or booleans.")
+
+    def _pack(self, chunk: NDBuffer) -> bytes:
+        return integers.encode(chunk.as_numpy_array())
+
+    def _unpack(self, chunk: bytes, spec: ArraySpec) -> NDBuffer:
+        values = dense.decode_integers(chunk, spec.shape, spec.dtype.to_native_dtype(), spec.fill_value)
+        return spec.prototype.nd_buffer.from_numpy_array(values)
+
+
+@dataclass(frozen=True)
+class TextCodec(_Unconfigured, BytesBytesCodec):
+    """Compressor for string arrays, after Zarr's `vlen-utf8` serializer."""
+
+    name = "zgeno.text"
+
+    def _pack(self, chunk: Buffer) -> bytes:
+        return text.encode(Strings.from_vlen(chunk.to_bytes()))
+
+    def _unpack(self, chunk: bytes, spec: ArraySpec) -> Buffer:
+        return spec.prototype.buffer.from_bytes(bytes(text.decode(chunk, math.prod(spec.shape)).to_vlen()))

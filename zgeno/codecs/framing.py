@@ -1,0 +1,46 @@
+"""The envelope of every compact chunk: a checksum, a few numbers, and separate streams of bytes."""
+
+import zlib
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+from zgeno.errors import CorruptChunkError
+
+Bytes = bytes | bytearray | memoryview
+
+
+def require(condition: object, problem: str) -> None:
+    """Refuse a chunk whose bytes break a rule of the format."""
+    if not condition:
+        raise CorruptChunkError(problem)
+
+
+def seal(numbers: Sequence[int], streams: Sequence[Bytes]) -> bytes:
+    """Join non-negative numbers and streams under one checksum."""
+    head = bytearray()
+    for number in (len(numbers), len(streams), *map(int, numbers), *map(len, streams)):
+        while number > 127:
+            head.append(number & 127 | 128)
+            number >>= 7
+        head.append(number)
+    body = b"".join([head, *streams])
+    return zlib.crc32(body).to_bytes(4, "little") + body
+
+
+def unseal(chunk: Bytes) -> tuple[list[int], list[memoryview]]:
+    """Check a chunk and split it into what `seal` was given."""
+    body = memoryview(chunk)[4:]
+    require(len(body) >= 2 and zlib.crc32(body) == int.from_bytes(chunk[:4], "little"), "its checksum is wrong")
+    fields: list[int] = []
+    number = shift = position = 0
+    while len(fields) < 2 or len(fields) < 2 + fields[0] + fields[1]:
+        require(position < min(len(body), 4096) and shift < 70, "its header is malformed")
+        number |= (body[position] & 127) << shift
+        shift += 7
+        if body[position] < 128:
+            fields.append(number)
+            number = shift = 0
+        position += 1
+    bounds = list(accumulate(fields[2 + fields[0] :], initial=position))
+    require(bounds[-1] == len(body), "its streams do not fill it")
+    return fields[2 : 2 + fields[0]], [body[start:stop] for start, stop in pairwise(bounds)]

@@ -1,0 +1,256 @@
+"""Common rows of unphased or array data, as exceptions to what a few earlier variants predict.
+
+Each copy of a row is a *plane* of one bit for each sample. A plane names up to three recent planes as its
+parents. Their bits sort the samples into classes, and each class stores its majority and the gaps between the
+samples that differ from it. Under linkage most classes are pure. Samples with no call belong to no class.
+"""
+
+import numpy as np
+
+from zgeno.codecs import entropy
+from zgeno.codecs.block import Block
+from zgeno.codecs.framing import Bytes, require
+from zgeno.kernels import Array, bit, bit_length, count_ones, kernel, low_bits, lowest_one, without_lowest_one
+
+HISTORY = 256
+MOST_PARENTS = 3
+_PARENT_COUNT, _DISTANCE, _CLASS, _GAP = 0, 2, 2 + 2 * MOST_PARENTS, 2 + 2 * MOST_PARENTS + 12
+CONTEXTS = _GAP + 24
+_PARENT_BITS = 14.0  # roughly what one more parent costs
+_SEARCHED_WORDS = 16
+
+
+def encode(block: Block, rows: Array) -> bytes:
+    """Code the given rows."""
+    most = _most_values(block, rows)
+    values, contexts = np.empty(most, np.uint32), np.empty(most, np.uint8)
+    sizes = np.arange(64 * _SEARCHED_WORDS + 1)
+    information = (sizes * np.log2(np.maximum(sizes, 1))).astype(np.float32)
+    size = _encode(block, rows, block.row_variants, information, values, contexts)
+    return entropy.encode(values[:size], contexts[:size], CONTEXTS)
+
+
+def decode(stream: Bytes, block: Block, rows: Array) -> None:
+    """Fill in the carriers of the given rows. Those of missing calls and padding must be there already."""
+    values, offsets = entropy.decode(stream, CONTEXTS, _most_values(block, rows))
+    require(_decode(values, offsets, block, rows, block.row_variants), "its exceptions are malformed")
+
+
+def _most_values(block: Block, rows: Array) -> int:
+    for_each_plane = 1 + MOST_PARENTS + 2**MOST_PARENTS
+    return len(rows) * block.ploidy * for_each_plane + int(np.diff(block.first_carrier)[rows].sum())
+
+
+@kernel
+def _class_context(size: int) -> int:
+    return _CLASS + min(bit_length(size), 12) - 1
+
+
+@kernel
+def _gap_context(room: int, left: int) -> int:
+    """Half-octaves of the mean gap to come."""
+    squared = room * room // (left * left)
+    return _GAP + min(bit_length(squared), 23)
+
+
+@kernel
+def _toggle(block: Block, row: int, planes: Array) -> None:
+    ploidy = np.uint32(block.ploidy)
+    for slot in block.carriers[block.first_carrier[row] : block.first_carrier[row + 1]]:
+        sample = slot >> 1 if ploidy == 2 else slot // ploidy
+        planes[slot - sample * ploidy, sample >> 6] ^= bit(sample)
+
+
+@kernel
+def _mark_called(block: Block, variant: int, called: Array) -> None:
+    """Set the bit of each slot that is in no row of missing calls or padding."""
+    for copy in range(block.ploidy):
+        for word in range(called.shape[1]):
+            called[copy, word] = low_bits(block.samples - 64 * word)
+    for row in range(block.first_row[variant], block.first_row[variant + 1]):
+        if block.allele[row] < 0:
+            _toggle(block, row, called)
+
+
+@kernel
+def _class_members(history: Array, parents: Array, index: int, called: Array, members: Array, own: Array) -> int:
+    """Fill `members` with all the samples of one class and `own` with the called ones; count the latter."""
+    members[:] = ~np.uint64(0)
+    for i in range(parents.size):
+        flip = np.uint64(0) if index >> i & 1 else ~np.uint64(0)
+        for word in range(members.size):
+            members[word] &= history[parents[i], word] ^ flip
+    size = 0
+    for word in range(members.size):
+        own[word] = members[word] & called[word]
+        size += count_ones(own[word])
+    return size
+
+
+@kernel
+def _choose_parents(
+    plane: Array, called: Array, by_word: Array, newest: int, information: Array, parents: Array
+) -> int:
+    """Greedily pick the planes that most lower the plane's entropy, judged on the words that hold most carriers."""
+    words = np.empty(min(plane.size, _SEARCHED_WORDS), np.int64)
+    size = 0
+    for word in range(plane.size):
+        if size < words.size and (plane[word] or plane.size - word <= words.size - size):
+            words[size] = word
+            size += 1
+    classes = np.zeros((1 << MOST_PARENTS, words.size), np.uint64)
+    for i in range(words.size):
+        classes[0, i] = called[words[i]]
+    inside, carrying = np.empty(HISTORY, np.int64), np.empty(HISTORY, np.int64)
+    gains = np.empty(HISTORY, np.float32)
+    for chosen in range(MOST_PARENTS):
+        gains[:] = 0
+        for index in range(1 << chosen):
+            total = ones = 0
+            for i in range(words.size):
+                total += count_ones(classes[index, i])
+                ones += count_ones(classes[index, i] & plane[words[i]])
+            whole = information[total] - information[ones] - information[total - ones]
+            if whole < _PARENT_BITS / 2:
+                continue
+            inside[:] = 0
+            carrying[:] = 0
+            for i in range(words.size):
+                members, candidates = classes[index, i], by_word[words[i]]
+                carriers = members & plane[words[i]]
+                for candidate in range(HISTORY):
+                    inside[candidate] += count_ones(candidates[candidate] & members)
+                    carrying[candidate] += count_ones(candidates[candidate] & carriers)
+            for candidate in range(HISTORY):
+                a, b = np.uint64(inside[candidate]), np.uint64(carrying[candidate])
+                c, d = np.uint64(total) - a, np.uint64(ones) - b
+                split = information[a] - information[b] - information[a - b]
+                gains[candidate] += whole - split - (information[c] - information[d] - information[c - d])
+        best = newest
+        for distance in range(1, HISTORY):
+            candidate = (newest - distance) & (HISTORY - 1)
+            if gains[candidate] > gains[best] + 1:
+                best = candidate
+        if gains[best] < _PARENT_BITS:
+            return chosen
+        parents[chosen] = best
+        for index in range(1 << chosen):
+            for i in range(words.size):
+                classes[index + (1 << chosen), i] = classes[index, i] & by_word[words[i], best]
+                classes[index, i] &= ~by_word[words[i], best]
+    return MOST_PARENTS
+
+
+@kernel
+def _encode(block: Block, rows: Array, row_variants: Array, information: Array, values: Array, contexts: Array) -> int:
+    words = (block.samples + 63) // 64
+    history, by_word = np.zeros((HISTORY, words), np.uint64), np.zeros((words, HISTORY), np.uint64)
+    planes, called = np.empty((block.ploidy, words), np.uint64), np.empty((block.ploidy, words), np.uint64)
+    members, own, kept = np.empty(words, np.uint64), np.empty(words, np.uint64), np.empty(words, np.uint64)
+    parents = np.empty(MOST_PARENTS, np.int64)
+    size, newest = 0, HISTORY - 1
+    for row in rows:
+        planes[:] = 0
+        _toggle(block, row, planes)
+        _mark_called(block, row_variants[row], called)
+        for copy in range(block.ploidy - 1, -1, -1):
+            plane, later = planes[copy], int(copy < block.ploidy - 1)
+            count = _choose_parents(plane, called[copy], by_word, newest, information, parents)
+            values[size], contexts[size] = count, _PARENT_COUNT + later
+            size += 1
+            for i in range(count):
+                values[size], contexts[size] = (newest - parents[i]) & (HISTORY - 1), _DISTANCE + 2 * i + later
+                size += 1
+            kept[:] = 0
+            for index in range(1 << count):
+                total = _class_members(history, parents[:count], index, called[copy], members, own)
+                if not total:
+                    continue
+                ones = 0
+                for word in range(words):
+                    ones += count_ones(own[word] & plane[word])
+                majority = 2 * ones > total
+                left, flip = (total - ones, ~np.uint64(0)) if majority else (ones, np.uint64(0))
+                values[size], contexts[size] = 2 * left + majority, _class_context(total)
+                size += 1
+                passed = position = 0
+                for word in range(words):
+                    exceptions = own[word] & (plane[word] ^ flip)
+                    kept[word] |= members[word] & flip ^ exceptions
+                    while exceptions:
+                        rank = passed + count_ones(own[word] & (bit(lowest_one(exceptions)) - np.uint64(1)))
+                        values[size], contexts[size] = rank - position, _gap_context(total - position, left)
+                        position, left, size = rank + 1, left - 1, size + 1
+                        exceptions = without_lowest_one(exceptions)
+                    passed += count_ones(own[word])
+            newest = (newest + 1) & (HISTORY - 1)
+            for word in range(words):
+                history[newest, word] = by_word[word, newest] = kept[word]
+    return size
+
+
+@kernel
+def _decode(values: Array, offsets: Array, block: Block, rows: Array, row_variants: Array) -> bool:
+    words, cursor = (block.samples + 63) // 64, offsets.copy()
+    history, called = np.zeros((HISTORY, words), np.uint64), np.empty((block.ploidy, words), np.uint64)
+    members, own, kept = np.empty(words, np.uint64), np.empty(words, np.uint64), np.empty(words, np.uint64)
+    parents, newest = np.empty(MOST_PARENTS, np.int64), HISTORY - 1
+
+    def take(context: int) -> int:
+        """The context's next value, or -1 if it has none left."""
+        if cursor[context] == offsets[context + 1]:
+            return -1
+        cursor[context] += 1
+        return np.int64(values[cursor[context] - 1])
+
+    for row in rows:
+        _mark_called(block, row_variants[row], called)
+        carriers, size = block.carriers[block.first_carrier[row] : block.first_carrier[row + 1]], 0
+        for copy in range(block.ploidy - 1, -1, -1):
+            later = int(copy < block.ploidy - 1)
+            count = take(_PARENT_COUNT + later)
+            if not 0 <= count <= MOST_PARENTS:
+                return False
+            for i in range(count):
+                distance = take(_DISTANCE + 2 * i + later)
+                if not 0 <= distance < HISTORY:
+                    return False
+                parents[i] = (newest - distance) & (HISTORY - 1)
+            kept[:] = 0
+            for index in range(1 << count):
+                total = _class_members(history, parents[:count], index, called[copy], members, own)
+                if not total:
+                    continue
+                summary = take(_class_context(total))
+                if summary < 0:
+                    return False
+                if summary & 1:
+                    for word in range(words):
+                        kept[word] |= members[word]
+                word, unpassed, position = 0, own[0], 0
+                for left in range(summary >> 1, 0, -1):
+                    gap = take(_gap_context(total - position, left))
+                    position += gap + 1
+                    if gap < 0 or position > total:
+                        return False
+                    while gap >= count_ones(unpassed):
+                        gap -= count_ones(unpassed)
+                        word += 1
+                        unpassed = own[word]
+                    for _ in range(gap):
+                        unpassed = without_lowest_one(unpassed)
+                    kept[word] ^= bit(lowest_one(unpassed))
+                    unpassed = without_lowest_one(unpassed)
+            newest = (newest + 1) & (HISTORY - 1)
+            for word in range(words):
+                history[newest, word] = kept[word]
+                found = kept[word] & called[copy, word] & low_bits(block.samples - 64 * word)
+                if size + count_ones(found) > carriers.size:
+                    return False
+                while found:
+                    carriers[size] = (64 * word + lowest_one(found)) * block.ploidy + copy
+                    size += 1
+                    found = without_lowest_one(found)
+        if size != carriers.size:
+            return False
+    return True

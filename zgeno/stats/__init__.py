@@ -1,0 +1,1 @@
+"""Frequencies, kinship, principal components and association."""

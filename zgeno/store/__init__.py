@@ -1,0 +1,1 @@
+"""URLs, chunk reads, committing writes and the running of Dask graphs."""

@@ -1,0 +1,75 @@
+"""The ways that a large text input is packed, and unpacking any piece of one."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum
+from gzip import BadGzipFile
+
+from isal import igzip, isal_zlib
+from numcodecs import zstd
+
+from zgeno.errors import InputError
+
+GZIP_MAGIC = b"\x1f\x8b"
+BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00(..)", re.DOTALL)
+BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+BGZF_BLOCK_BYTES = 1 << 16
+
+
+class Packing(Enum):
+    """How the pieces of a text are stored. Each can be unpacked without those before it."""
+
+    PLAIN = "plain"
+    BGZF = "bgzf"
+    SPOOL = "zstd"
+
+
+def unpack(packing: Packing, piece: memoryview, text: memoryview, name: str) -> None:
+    """Fill `text`, which has just the piece's unpacked size."""
+    if packing is Packing.PLAIN:
+        text[:] = piece
+    elif packing is Packing.SPOOL:
+        zstd.decompress(piece, text)
+    else:
+        with reporting_damage(name), igzip.IGzipFile(fileobj=io.BytesIO(piece)) as blocks:
+            if blocks.readinto(text) != len(text) or blocks.read(1):
+                raise BadGzipFile("a block has the wrong length")
+
+
+def bgzf_blocks(data: bytes, stop: int, aligned: bool, name: str) -> Iterator[tuple[int, int, int]]:
+    """The start, end and unpacked size of each block that starts before `stop`.
+
+    Unless `data` is `aligned` with a block, the first is found by its signature.
+    """
+    found = None if aligned else BGZF_HEADER.search(data)
+    position = 0 if aligned else found.start() if found else stop
+    while position < stop:
+        header = BGZF_HEADER.match(data, position)
+        end = position + 1 + int.from_bytes(header[1], "little") if header else 0
+        size = int.from_bytes(data[end - 4 : end], "little")
+        if not position + len(BGZF_END) <= end <= len(data) or size > BGZF_BLOCK_BYTES:
+            raise damaged(name, "a bgzip block is malformed")
+        yield position, end, size
+        position = end
+
+
+def check_bgzf_end(tail: bytes, name: str) -> None:
+    """Only its last, empty block shows that a bgzip file was not cut between two blocks."""
+    if not tail.endswith(BGZF_END):
+        raise InputError(f"{name} is cut short: it lacks bgzip's end marker. Copy or download it again.")
+
+
+def damaged(name: str, problem: object) -> InputError:
+    return InputError(f"{name} is damaged: {problem}. Copy or download it again.")
+
+
+@contextmanager
+def reporting_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except EOFError:
+        raise InputError(f"{name} is cut short: its compressed data stop early. Copy or download it again.") from None
+    except (BadGzipFile, isal_zlib.error) as error:
+        raise damaged(name, error) from None

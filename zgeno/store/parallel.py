@@ -1,0 +1,109 @@
+"""Running tasks as a Dask graph: on threads, or on the active `distributed.Client`."""
+
+from __future__ import annotations
+
+import sys
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+import dask
+import dask.threaded
+from dask.base import get_scheduler
+from dask.system import CPU_COUNT
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Progress:
+    """Counts a job's steps for its bar, and stops its long tasks once another has failed."""
+
+    def __init__(self, advance: Callable[[], None] | None = None) -> None:
+        self._advance = advance
+        self.cancelled = False
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Progress, ()  # the bar stays in the process that draws it
+
+    def each(self, items: Sequence[Item]) -> Iterator[Item]:
+        for item in items:
+            if self.cancelled:
+                raise CancelledError
+            yield item
+            if self._advance:
+                self._advance()
+
+
+@contextmanager
+def progress_bar(label: str | None, total: int | None) -> Iterator[Progress]:
+    """A bar on standard error, if that is a terminal."""
+    if not (label and sys.stderr and sys.stderr.isatty()):
+        yield Progress()
+        return
+    import rich.console
+    import rich.progress
+
+    with rich.progress.Progress(console=rich.console.Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        yield Progress(partial(bar.advance, bar.add_task(label, total=total)))
+
+
+def _client() -> Any:
+    return getattr(get_scheduler(), "__self__", None)
+
+
+def worker_count() -> int:
+    """How many tasks can run at once."""
+    if client := _client():
+        return max(1, sum(client.nthreads().values()))
+    return 1 if get_scheduler() is dask.local.get_sync else int(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+def run(function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None) -> list[Result]:
+    """Call `function` on each item, a task for each, and return the results in order."""
+    return _run_tasks(partial(_on_each, function), [[item] for item in items], label, None)
+
+
+def run_in_lanes(
+    function: Callable[[Iterator[Item]], Result], items: Sequence[Item], label: str | None, most_lanes: int | None = None
+) -> list[Result]:
+    """Deal the items to one long task for each worker, or to `most_lanes`, and return each task's result.
+
+    A task can add to its own n x n matrix in place. BLAS gets the cores that the tasks leave idle.
+    """
+    workers = worker_count()
+    lanes = max(1, min(workers, len(items), workers if most_lanes is None else most_lanes))
+    return _run_tasks(function, [items[lane::lanes] for lane in range(lanes)], label, max(1, workers // lanes))
+
+
+def _on_each(function: Callable[[Item], Result], items: Iterator[Item]) -> Result:
+    (result,) = map(function, items)
+    return result
+
+
+def _task(function: Callable[[Iterator[Item]], Result], items: Sequence[Item], progress: Progress) -> Result:
+    return function(progress.each(items))
+
+
+def _run_tasks(
+    function: Callable[[Iterator[Item]], Result], shares: list[Any], label: str | None, blas_threads: int | None
+) -> list[Result]:
+    name = f"zgeno-{uuid.uuid4().hex}"
+    scheduler = get_scheduler() or dask.threaded.get
+    with ExitStack() as stack:
+        total = None if _client() else sum(map(len, shares))
+        progress = stack.enter_context(progress_bar(label, total))
+        graph = {(name, i): (partial(_task, function, share, progress),) for i, share in enumerate(shares)}
+        if scheduler is dask.threaded.get:
+            if blas_threads:
+                from threadpoolctl import threadpool_limits
+
+                stack.enter_context(threadpool_limits(blas_threads, user_api="blas"))
+            # Dask reports a failure while other tasks still run. Leaving a pool of our own waits for them,
+            # so that none writes after its caller has cleaned up.
+            scheduler = partial(scheduler, pool=stack.enter_context(ThreadPoolExecutor(worker_count())))
+        stack.callback(setattr, progress, "cancelled", True)
+        return list(scheduler(graph, list(graph)))

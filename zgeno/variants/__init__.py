@@ -1,0 +1,1 @@
+"""Variant stores: their schema, import, datasets, selection and blocks."""
