@@ -38,7 +38,7 @@ class Location:
         if not url:
             raise InputError("An empty string is not a path or a URL.")
         if "://" not in url:
-            return cls(LocalFileSystem(auto_mkdir=True), os.path.realpath(os.path.expanduser(url)), name)
+            return cls(LocalFileSystem(auto_mkdir=True), os.path.abspath(os.path.expanduser(url)), name)
         options = dict(storage_options or {})
         if url.startswith(("s3://", "s3a://")):
             options.setdefault("use_listings_cache", False)  # a cached listing can hide a new chunk
@@ -47,7 +47,7 @@ class Location:
         except (ImportError, ValueError) as error:
             raise InputError(f"Cannot use {name}: {redact(str(error))}") from None
         if isinstance(fs, LocalFileSystem):
-            return cls(LocalFileSystem(auto_mkdir=True), os.path.realpath(path), name)
+            return cls(LocalFileSystem(auto_mkdir=True), path, name)
         return cls(fs, path.rstrip("/"), name)
 
     def __truediv__(self, key: str) -> Location:
@@ -60,6 +60,10 @@ class Location:
     @property
     def basename(self) -> str:
         return os.path.basename(self.name.rstrip("/"))
+
+    def resolved(self) -> Location:
+        """The place itself, if this is a symbolic link to it."""
+        return Location(self.fs, os.path.realpath(self.path), self.name) if self.is_local else self
 
     def beside(self, suffix: str) -> Location:
         """A hidden sibling that goes by the same name in messages."""

@@ -80,7 +80,7 @@ def create_store(url: Url, job: object, overwrite: bool, storage_options: Storag
 
     With `overwrite`, the draft is built beside an old store and takes its place once it is whole.
     """
-    target = Location.of(url, storage_options)
+    target = Location.of(url, storage_options).resolved()
     generation = uuid.uuid4().hex
     existed = target.exists()
     replaces = existed and _check_replaceable(target, overwrite)

@@ -1,0 +1,189 @@
+"""Reading PLINK 1 filesets: `.bed`, `.bim` and `.fam`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from zgeno.codecs.block import MISSING, Block
+from zgeno.errors import InputError
+from zgeno.kernels import Array, kernel, offsets_from
+from zgeno.store.lines import NEWLINE, RETURN, SPACE, Lines, TextFile
+from zgeno.store.locations import Location
+from zgeno.store.scanning import scan
+from zgeno.variants import schema
+from zgeno.variants.batch import Batch, Categories, Header, Ragged
+from zgeno.variants.formats.fields import NOT_A_NUMBER, Fields
+
+SUFFIXES = (".bed", ".bim", ".fam")
+MAGIC = b"\x6c\x1b\x01"
+BATCH_CALLS = 1 << 22
+_CHROMOSOME, _ID, _CENTIMORGANS, _POSITION, _ALT, _REF = range(6)
+_UNKNOWN = ("NA", "na", "nan", "NaN", ".")
+_BOM = b"\xef\xbb\xbf"
+
+# Two bits a call, from the low end of a byte: two ALT, missing, one of each, two REF.
+_CALLS = np.array([[1, 1], [MISSING, MISSING], [0, 1], [0, 0]], np.int8)
+_CALLS_OF_BYTE = _CALLS[np.arange(256)[:, None] >> np.array([0, 2, 4, 6]) & 3].reshape(256, 8).view(np.int64).ravel()
+
+
+def open_filesets(sources: Sequence[Location | None], scratch: Location) -> list[tuple[Header, PlinkReader]]:
+    members = [_member(source, suffix) for source in sources for suffix in SUFFIXES]
+    beds = members[::3]
+    for bed in beds:
+        with bed.as_input():
+            if bed.read(0, len(MAGIC)) != MAGIC:
+                raise InputError(
+                    f"{bed.name} is not a variant-major PLINK .bed file: its first bytes are wrong. "
+                    "If it is an old PLINK file, `plink --make-bed` rewrites it."
+                )
+    texts = scan(members[1::3] + members[2::3], scratch)
+    opened = []
+    for bed, bim, fam in zip(beds, texts, texts[len(beds) :], strict=False):
+        header = _read_fam(fam)
+        reader = PlinkReader(bed, bim, len(header.samples))
+        if bed.size() != (expected := len(MAGIC) + bim.records * reader.row_bytes):
+            raise InputError(
+                f"{bed.name} holds {bed.size():,} bytes, but the {bim.records:,} variants of {bim.name} and the "
+                f"{reader.samples:,} samples of {fam.name} need {expected:,}. "
+                "A file is cut short, or the three do not belong together."
+            )
+        opened.append((header, reader))
+    return opened
+
+
+def _member(source: Location | None, suffix: str) -> Location:
+    if source is None:
+        raise InputError("A PLINK fileset is three files, so it cannot come from standard input.")
+    given = source.path[-4:]
+    cut = -4 if given.lower() in SUFFIXES else None
+    suffix = suffix.upper() if cut and given.isupper() else suffix
+    return Location(source.fs, source.path[:cut] + suffix, source.name[:cut] + suffix)
+
+
+def _read_fam(file: TextFile) -> Header:
+    rows: list[list[str]] = []
+    for number, line in file.numbered_lines():
+        try:
+            row = line.decode("utf-8-sig").split()
+        except UnicodeDecodeError:
+            raise InputError(f"{file.name}, line {number}: not UTF-8 text. Convert the file to UTF-8.") from None
+        if row and (len(row) < 5 or len(row) != len(rows[0] if rows else row)):
+            raise InputError(
+                f"{file.name}, line {number}: {len(row)} columns, but each line needs the same six or more, "
+                "separated by spaces or tabs: family, sample, father, mother, sex and phenotype."
+            )
+        if row and not rows and row[1].upper() == "IID":
+            raise InputError(f"{file.name}, line {number}: a .fam file has no header. Remove that line.")
+        rows += [row] if row else []
+    if not rows:
+        raise InputError(f"{file.name} lists no samples.")
+    family, sample, father, mother, sex, *phenotypes = (np.array(column, object) for column in zip(*rows, strict=True))
+    columns = {"sample_family": family, "sample_father": father, "sample_mother": mother}
+    columns["sample_sex"] = np.select([np.isin(sex, ["1", "M", "m"]), np.isin(sex, ["2", "F", "f"])], [1.0, 2.0], np.nan)
+    for number, words in enumerate(phenotypes, 1):
+        known = ~np.isin(words, [*_UNKNOWN, "-9"])
+        try:
+            values = np.where(known, words, "nan").astype(float)
+            values[values == -9] = np.nan
+        except ValueError:
+            values = np.where(known, words, schema.MISSING_TEXT)
+        if known.any():
+            columns[f"sample_phenotype{number if number > 1 else ''}"] = values
+    names = sample if len(set(sample)) == len(sample) else family + "_" + sample
+    return Header(list(names), sample_columns=columns, plink_codes=True)
+
+
+@dataclass(frozen=True)
+class PlinkReader:
+    bed: Location
+    bim: TextFile
+    samples: int
+
+    @property
+    def variants(self) -> int:
+        return self.bim.records
+
+    @property
+    def row_bytes(self) -> int:
+        return (self.samples + 3) // 4
+
+    def batches(self, start: int, stop: int) -> Iterator[Batch]:
+        step = max(1, BATCH_CALLS // self.samples)
+        for lines in self.bim.read(start, stop):
+            numbers, starts, stops = self._split(lines)
+            for first in range(0, len(numbers), step):
+                own = slice(first, first + step)
+                fields = Fields(self.bim.name, numbers[own], lines.text, starts[own], stops[own])
+                yield _batch(fields, self._genotypes(start, start + len(fields.starts)))
+                start += len(fields.starts)
+
+    def _split(self, lines: Lines) -> tuple[Array, Array, Array]:
+        start = lines.start + len(_BOM) * (lines.text[lines.start :][: len(_BOM)].tobytes() == _BOM)
+        most = np.count_nonzero(lines.text[start : lines.stop] == NEWLINE)
+        numbers, starts, stops = np.empty(most, np.int64), np.empty((most, 6), np.int64), np.empty((most, 6), np.int64)
+        count, number, columns = _split_words(lines.text, start, lines.stop, lines.number, numbers, starts, stops)
+        if columns != 6:
+            raise InputError(
+                f"{self.bim.name}, line {number}: {columns} columns, but each line needs six, separated by spaces "
+                "or tabs: chromosome, ID, centimorgans, position and two alleles."
+            )
+        return numbers[:count], starts[:count], stops[:count]
+
+    def _genotypes(self, start: int, stop: int) -> Block:
+        data = self.bed.read(len(MAGIC) + start * self.row_bytes, len(MAGIC) + stop * self.row_bytes)
+        if len(data) != (stop - start) * self.row_bytes:
+            raise InputError(f"{self.bed.name} changed while it was being read.")
+        calls = _CALLS_OF_BYTE.take(np.frombuffer(data, np.uint8)).view(np.int8)
+        return Block.from_dense(calls.reshape(stop - start, -1, 2)[:, : self.samples])
+
+
+def _batch(fields: Fields, block: Block) -> Batch:
+    positions = fields.integers(_POSITION)
+    if (positions == NOT_A_NUMBER).any():  # a word for "unknown", or a number as R writes it: 1e+05
+        numbers, unknown = fields.floats(_POSITION, "the position", _UNKNOWN)
+        fields.require((numbers == np.rint(numbers)) & (abs(numbers) < 2**53), _POSITION, "the position", "a whole number")
+        positions = np.where(unknown, schema.MISSING_POSITION, numbers.astype(np.int64))
+    starts, stops = fields.starts[:, [_REF, _ALT]], fields.stops[:, [_REF, _ALT]]
+    # PLINK writes 0 or . for an allele that no sample carries.
+    unnamed = (stops[:, 1] == starts[:, 1] + 1) & np.isin(fields.text[starts[:, 1]], list(b"0."))
+    named = np.column_stack([np.ones(block.variants, bool), ~unnamed | (block.allele_counts(2)[:, 1] > 0)])
+    zeros = np.zeros(block.variants, np.int32)
+    columns = {
+        schema.CONTIG: Categories(*fields.strings(_CHROMOSOME).factorize()),
+        schema.POSITION: np.maximum(positions, schema.MISSING_POSITION),
+        schema.LENGTH: stops[:, 0] - starts[:, 0],
+        schema.ID: fields.strings(_ID),
+        schema.ALLELE: Ragged(fields.spans(starts[named], stops[named]), offsets_from(named.sum(axis=1))),
+        schema.QUALITY: np.full(block.variants, schema.MISSING_FLOAT),
+        schema.FILTER: Categories(zeros, [schema.MISSING_TEXT]),
+        schema.CENTIMORGANS: fields.floats(_CENTIMORGANS, "the genetic position", _UNKNOWN)[0],
+    }
+    return Batch(columns, {schema.GENOTYPE: block, schema.PHASED: Block.uniform(zeros, block.samples, 1)})
+
+
+@kernel
+def _split_words(
+    text: Array, start: int, stop: int, number: int, numbers: Array, starts: Array, stops: Array
+) -> tuple[int, int, int]:
+    """Split records at white space. Return the records split, and the number and width of any line that is not six wide."""
+    row = column = 0
+    word = line = start
+    for position in range(start, stop):
+        if text[position] > SPACE:
+            continue
+        if position > word:
+            if column < 6:
+                starts[row, column], stops[row, column] = word, position
+            column += 1
+        word = position + 1
+        if text[position] == NEWLINE:
+            if column == 6:
+                numbers[row] = number
+                row += 1
+            elif column or position > line + (text[line] == RETURN):
+                return row, number, column
+            column, number, line = 0, number + 1, position + 1
+    return row, number, 6
