@@ -18,6 +18,11 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Casts within kernels. Numba mixes them freely with `int`, which a type checker would not allow of NumPy's own.
+int64: Any = np.int64
+uint64: Any = np.uint64
+uint32: Any = np.uint32
+
 log = logging.getLogger(__name__)
 
 
@@ -131,25 +136,25 @@ def move(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> A
 def matches(array: Array, start: int, stop: int, value: int) -> np.uint64:
     """Bit i is set if `start + i < stop` and that item equals `value`, for i below 64."""
     if start + 64 <= stop:
-        return np.uint64(match_64(array, start, value))
+        return uint64(match_64(array, start, value))
     if start + 64 <= array.size:
-        return np.uint64(match_64(array, start, value) & low_bits(stop - start))
-    found = np.uint64(0)
+        return uint64(match_64(array, start, value) & low_bits(stop - start))
+    found = uint64(0)
     for i in range(stop - start):
-        found |= np.uint64(array[start + i] == value) << np.uint64(i)
+        found |= uint64(array[start + i] == value) << uint64(i)
     return found
 
 
 @kernel
 def low_bits(count: int) -> np.uint64:
     """A word with its lowest `count` bits set; all of them from 64 on."""
-    return ~np.uint64(0) if count >= 64 else (np.uint64(1) << np.uint64(count)) - np.uint64(1)
+    return ~uint64(0) if count >= 64 else (uint64(1) << uint64(count)) - uint64(1)
 
 
 @kernel
 def bit(index: int) -> np.uint64:
     """The bit that stands for `index` within its 64-bit word."""
-    return np.uint64(1) << np.uint64(index & 63)
+    return uint64(1) << uint64(index & 63)
 
 
 def offsets_from(lengths: Array) -> Array:

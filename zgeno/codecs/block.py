@@ -11,12 +11,15 @@ from zgeno.kernels import (
     Array,
     count_ones,
     gather_runs,
+    int64,
     kernel,
     low_bits,
     lowest_one,
     matches,
     move,
     offsets_from,
+    uint32,
+    uint64,
     without_lowest_one,
 )
 
@@ -88,7 +91,7 @@ class Block(NamedTuple):
     def from_dense(cls, calls: Array, background: Array | None = None) -> Block:
         """Build a block from a (variants, samples, ploidy) array of values from PADDING to MAX_ALLELE."""
         variants, samples, ploidy = calls.shape
-        flat = np.require(calls, np.int8 if calls.dtype in (np.int8, bool) else np.int16, "CW").reshape(-1)
+        flat = np.require(calls, np.int8 if calls.dtype in (np.int8, bool) else np.int16, ["C", "W"]).reshape(-1)
         usual = np.zeros(variants, np.int16) if background is None else background
         first = _count_entries(flat, samples * ploidy, usual)
         slots, values = np.empty(first[-1], np.uint32), np.empty(first[-1], np.int16)
@@ -205,7 +208,7 @@ def join_samples(blocks: Sequence[Block]) -> Block:
     stacked = join_variants(blocks)
     position = slots = 0
     for block in blocks:
-        stacked.carriers[position : position + len(block.carriers)] += np.uint32(slots)
+        stacked.carriers[position : position + len(block.carriers)] += uint32(slots)
         position += len(block.carriers)
         slots += block.slots
     variants = stacked.row_variants % max(1, first.variants)
@@ -255,7 +258,7 @@ def _sort_into_rows(first: Array, slots: Array, values: Array, rebase: bool, blo
     for variant in range(block.background.size):
         start, stop, usual = first[variant], first[variant + 1], block.background[variant]
         low, high = np.int16(MAX_ALLELE), np.int16(PADDING)
-        for i in range(np.uint64(start), np.uint64(stop)):
+        for i in range(uint64(start), uint64(stop)):
             low, high = min(low, values[i]), max(high, values[i])
         if low == high and (2 * (stop - start) <= width or not rebase):
             move(carriers, size, slots, start, stop - start)
@@ -268,7 +271,7 @@ def _sort_into_rows(first: Array, slots: Array, values: Array, rebase: bool, blo
             for i in range(start, stop):
                 tally[values[i] - PADDING] += 1
             tally[usual - PADDING] = width - (stop - start)
-            background = np.int64(usual)
+            background = int64(usual)
             for value in range(low, high + 1):
                 if rebase and tally[value - PADDING] > tally[background - PADDING]:
                     background = value
@@ -282,7 +285,7 @@ def _sort_into_rows(first: Array, slots: Array, values: Array, rebase: bool, blo
             unlisted = 0
             for i in range(start, stop + 1):
                 if background != usual:
-                    slot = np.int64(slots[i]) if i < stop else width
+                    slot = int64(slots[i]) if i < stop else width
                     for skipped in range(unlisted, slot):
                         carriers[tally[usual - PADDING]] = skipped
                         tally[usual - PADDING] += 1
@@ -321,28 +324,28 @@ def _count_alleles(block: Block, counts: Array) -> None:
 
 @kernel
 def _renumber(block: Block, place: Array, first_carrier: Array, carriers: Array) -> None:
-    size = np.uint64(0)
+    size = uint64(0)
     for row in range(block.allele.size):
         for slot in block.carriers[block.first_carrier[row] : block.first_carrier[row + 1]]:
             carriers[size] = place[slot]
-            size += np.uint64(place[slot] >= 0)
+            size += uint64(place[slot] >= 0)
         first_carrier[row + 1] = size
 
 
 @kernel
 def _deal(block: Block, width: int, parts: int) -> tuple[Array, Array]:
     """Sort carriers by part (of `width` slots) and then row; return the offset of each such pair, and them."""
-    rows, span = block.allele.size, np.uint32(width)
+    rows, span = block.allele.size, uint32(width)
     offsets = np.zeros(parts * rows + 2, np.int64)
     for row in range(rows):
         for slot in block.carriers[block.first_carrier[row] : block.first_carrier[row + 1]]:
-            offsets[np.int64(slot // span) * rows + row + 2] += 1
+            offsets[int64(slot // span) * rows + row + 2] += 1
     for i in range(2, offsets.size):
         offsets[i] += offsets[i - 1]
     carriers = np.empty(block.carriers.size, np.uint32)
     for row in range(rows):
         for slot in block.carriers[block.first_carrier[row] : block.first_carrier[row + 1]]:
-            cursor = np.int64(slot // span) * rows + row + 1
+            cursor = int64(slot // span) * rows + row + 1
             carriers[offsets[cursor]] = slot % span
             offsets[cursor] += 1
     return offsets, carriers

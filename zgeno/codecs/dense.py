@@ -23,9 +23,9 @@ def encode_genotypes(calls: Array) -> bytes:
 
 def decode_genotypes(chunk: Bytes, shape: tuple[int, ...], dtype: np.dtype) -> Array:
     block = genotypes.decode(chunk, (*shape, 1)[:3])
-    require(block.greatest_allele <= (1 if dtype == bool else np.iinfo(dtype).max), "its values exceed its type")
+    require(block.greatest_allele <= (1 if dtype.kind == "b" else np.iinfo(dtype).max), "its values exceed its type")
     calls = block.to_dense(dtype)
-    return pad(calls if len(shape) == 3 else calls[:, :, 0], shape, False if dtype == bool else PADDING)
+    return pad(calls if len(shape) == 3 else calls[:, :, 0], shape, False if dtype.kind == "b" else PADDING)
 
 
 def decode_integers(chunk: Bytes, shape: tuple[int, ...], dtype: np.dtype, fill: Any) -> Array:

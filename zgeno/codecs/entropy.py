@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zgeno.codecs.framing import Bytes, require
-from zgeno.kernels import Array, bit_length, kernel
+from zgeno.kernels import Array, bit_length, int64, kernel, uint64
 
 TOKENS = 128
 PRECISION = 12
@@ -78,13 +78,13 @@ def _rest_length(token: int) -> int:
 @kernel
 def _group(values: Array, contexts: Array, grouped: Array, counts: Array) -> None:
     for i in range(values.size):
-        counts[contexts[i], _token(np.int64(values[i]))] += 1
+        counts[contexts[i], _token(int64(values[i]))] += 1
     cursor = np.zeros(len(counts), np.uint64)
     for context in range(1, len(counts)):
         cursor[context] = cursor[context - 1] + counts[context - 1].sum()
     for i in range(values.size):
         grouped[cursor[contexts[i]]] = values[i]
-        cursor[contexts[i]] += np.uint64(1)
+        cursor[contexts[i]] += uint64(1)
 
 
 @kernel
@@ -109,23 +109,23 @@ def _scale(counts: Array, starts: Array) -> int:
 def _encode_tokens(grouped: Array, counts: Array, words: Array) -> int:
     """Fill `words` from its end, since rANS decodes in the opposite order; return the first one used."""
     starts = np.empty(TOKENS + 1, np.int64)
-    state = np.uint64(LOW)
+    state = uint64(LOW)
     first_word, stop = words.size, grouped.size
     for context in range(len(counts) - 1, -1, -1):
         start = stop - _scale(counts[context], starts)
         for i in range(stop - 1, start - 1, -1):
-            token = _token(np.int64(grouped[i]))
-            share = np.uint64(starts[token + 1] - starts[token])
+            token = _token(int64(grouped[i]))
+            share = uint64(starts[token + 1] - starts[token])
             if share == TOTAL:
                 break
-            if state >= share << np.uint64(63 - PRECISION):
+            if state >= share << uint64(63 - PRECISION):
                 first_word -= 1
                 words[first_word] = state
-                state >>= np.uint64(32)
-            state = (state // share << np.uint64(PRECISION)) + state % share + np.uint64(starts[token])
+                state >>= uint64(32)
+            state = (state // share << uint64(PRECISION)) + state % share + uint64(starts[token])
         stop = start
     words[first_word - 2] = state
-    words[first_word - 1] = state >> np.uint64(32)
+    words[first_word - 1] = state >> uint64(32)
     return first_word - 2
 
 
@@ -188,7 +188,7 @@ def _read_table(data: Array, size: int, counts: Array, offsets: Array) -> tuple[
 def _load(data: Array, position: int, length: int) -> int:
     word = 0
     for i in range(length):
-        word |= np.int64(data[np.uint64(position + i)]) << 8 * i
+        word |= int64(data[uint64(position + i)]) << 8 * i
     return word
 
 
@@ -211,7 +211,7 @@ def _decode(data: Array, size: int, rest_start: int, words_start: int, counts: A
             group[:] = slots[0] & 127
         else:
             for i in range(group.size):
-                slot = np.int64(slots[state & (TOTAL - 1)])
+                slot = int64(slots[state & (TOTAL - 1)])
                 group[i] = slot & 127
                 state = (slot >> 19) * (state >> PRECISION) + (slot >> 7 & (TOTAL - 1))
                 if state < LOW:
@@ -221,7 +221,7 @@ def _decode(data: Array, size: int, rest_start: int, words_start: int, counts: A
                     position += 4
         if counts[context, 16:].sum():
             for i in range(group.size):
-                token = np.int64(group[i])
+                token = int64(group[i])
                 length = _rest_length(token)
                 if rest > 8 * words_start:
                     return False

@@ -9,7 +9,7 @@ import numpy as np
 from zgeno.codecs import entropy, lists, parents, pbwt
 from zgeno.codecs.block import MAX_ALLELE, MISSING, PADDING, Block
 from zgeno.codecs.framing import Bytes, require, seal, unseal
-from zgeno.kernels import Array, kernel
+from zgeno.kernels import Array, int64, kernel
 
 PBWT, PARENTS = range(2)
 _LISTED_UP_TO = 4
@@ -80,17 +80,22 @@ def _read_summary(values: Array, offsets: Array, block: Block) -> bool:
     cursor = offsets.copy()
     row = padded = block.first_row[0] = block.first_carrier[0] = 0
     for variant in range(variants):
-        background, stop = np.int64(values[variant]) + PADDING, row + np.int64(values[variants + variant])
+        background, stop = int64(values[variant]) + PADDING, row + int64(values[variants + variant])
         if background > MAX_ALLELE or stop > rows:
             return False
         block.background[variant], block.first_row[variant + 1] = background, stop
         previous, left = PADDING - 1, block.samples * block.ploidy
         while row < stop:
-            allele = np.int64(values[2 * variants + row]) + PADDING
+            allele = int64(values[2 * variants + row]) + PADDING
             column = 3 + min(allele, 0) - PADDING
-            if allele <= previous or allele > MAX_ALLELE or allele == background or cursor[column] == offsets[column + 1]:
+            if (
+                allele <= previous
+                or allele > MAX_ALLELE
+                or allele == background
+                or cursor[column] == offsets[column + 1]
+            ):
                 return False
-            count = np.int64(values[cursor[column]])
+            count = int64(values[cursor[column]])
             cursor[column] += 1
             if allele == PADDING:
                 count = padded = count ^ padded

@@ -9,7 +9,7 @@ import numpy as np
 from zgeno.codecs import entropy
 from zgeno.codecs.block import PADDING, Block
 from zgeno.codecs.framing import Bytes, require
-from zgeno.kernels import Array, bit, bit_length, kernel, lowest_one, without_lowest_one
+from zgeno.kernels import Array, bit, bit_length, int64, kernel, lowest_one, uint32, without_lowest_one
 
 SLOTS, WHOLE_CALLS, FIRST_COPY, LAST_COPY, REPEAT = range(5)
 _FORM_CONTEXTS = 4  # padding, missing, one carrier, more carriers
@@ -37,7 +37,7 @@ def _form_context(allele: int, count: int) -> int:
 
 @kernel
 def _gap_context(room: int, left: int) -> int:
-    return _FORM_CONTEXTS + bit_length(np.uint32(room) // np.uint32(left))
+    return _FORM_CONTEXTS + bit_length(uint32(room) // uint32(left))
 
 
 @kernel
@@ -69,7 +69,7 @@ def _form(carriers: Array, previous: Array, ploidy: int) -> int:
     whole = first and carriers.size % ploidy == 0
     place = 0
     for i in range(carriers.size):
-        copy = carriers[i] % np.uint32(ploidy)
+        copy = carriers[i] % uint32(ploidy)
         first &= copy == 0
         last &= copy == ploidy - 1
         whole &= copy == place and (place == 0 or carriers[i] == carriers[i - 1] + 1)
@@ -96,7 +96,7 @@ def _encode(block: Block, rows: Array, values: Array, contexts: Array) -> int:
         unit, step = (1 if form == SLOTS else ploidy), (ploidy if form == WHOLE_CALLS else 1)
         units, left, position = block.samples * ploidy // unit, carriers.size // step, 0
         for i in range(0, carriers.size, step):
-            index = np.int64(carriers[i] // np.uint32(unit))
+            index = int64(carriers[i] // uint32(unit))
             values[size], contexts[size] = index - position, _gap_context(units - position, left)
             position, left, size = index + 1, left - 1, size + 1
     return size

@@ -10,7 +10,19 @@ import numpy as np
 from zgeno.codecs import entropy
 from zgeno.codecs.block import Block
 from zgeno.codecs.framing import Bytes, require
-from zgeno.kernels import Array, bit, bit_length, count_ones, kernel, low_bits, lowest_one, without_lowest_one
+from zgeno.kernels import (
+    Array,
+    bit,
+    bit_length,
+    count_ones,
+    int64,
+    kernel,
+    low_bits,
+    lowest_one,
+    uint32,
+    uint64,
+    without_lowest_one,
+)
 
 HISTORY = 256
 MOST_PARENTS = 3
@@ -55,7 +67,7 @@ def _gap_context(room: int, left: int) -> int:
 
 @kernel
 def _toggle(block: Block, row: int, planes: Array) -> None:
-    ploidy = np.uint32(block.ploidy)
+    ploidy = uint32(block.ploidy)
     for slot in block.carriers[block.first_carrier[row] : block.first_carrier[row + 1]]:
         sample = slot >> 1 if ploidy == 2 else slot // ploidy
         planes[slot - sample * ploidy, sample >> 6] ^= bit(sample)
@@ -75,9 +87,9 @@ def _mark_called(block: Block, variant: int, called: Array) -> None:
 @kernel
 def _class_members(history: Array, parents: Array, index: int, called: Array, members: Array, own: Array) -> int:
     """Fill `members` with all the samples of one class and `own` with the called ones; count the latter."""
-    members[:] = ~np.uint64(0)
+    members[:] = ~uint64(0)
     for i in range(parents.size):
-        flip = np.uint64(0) if index >> i & 1 else ~np.uint64(0)
+        flip = uint64(0) if index >> i & 1 else ~uint64(0)
         for word in range(members.size):
             members[word] &= history[parents[i], word] ^ flip
     size = 0
@@ -122,8 +134,8 @@ def _choose_parents(
                     inside[candidate] += count_ones(candidates[candidate] & members)
                     carrying[candidate] += count_ones(candidates[candidate] & carriers)
             for candidate in range(HISTORY):
-                a, b = np.uint64(inside[candidate]), np.uint64(carrying[candidate])
-                c, d = np.uint64(total) - a, np.uint64(ones) - b
+                a, b = uint64(inside[candidate]), uint64(carrying[candidate])
+                c, d = uint64(total) - a, uint64(ones) - b
                 split = information[a] - information[b] - information[a - b]
                 gains[candidate] += whole - split - (information[c] - information[d] - information[c - d])
         best = newest
@@ -170,7 +182,7 @@ def _encode(block: Block, rows: Array, row_variants: Array, information: Array, 
                 for word in range(words):
                     ones += count_ones(own[word] & plane[word])
                 majority = 2 * ones > total
-                left, flip = (total - ones, ~np.uint64(0)) if majority else (ones, np.uint64(0))
+                left, flip = (total - ones, ~uint64(0)) if majority else (ones, uint64(0))
                 values[size], contexts[size] = 2 * left + majority, _class_context(total)
                 size += 1
                 passed = position = 0
@@ -178,7 +190,7 @@ def _encode(block: Block, rows: Array, row_variants: Array, information: Array, 
                     exceptions = own[word] & (plane[word] ^ flip)
                     kept[word] |= members[word] & flip ^ exceptions
                     while exceptions:
-                        rank = passed + count_ones(own[word] & (bit(lowest_one(exceptions)) - np.uint64(1)))
+                        rank = passed + count_ones(own[word] & (bit(lowest_one(exceptions)) - uint64(1)))
                         values[size], contexts[size] = rank - position, _gap_context(total - position, left)
                         position, left, size = rank + 1, left - 1, size + 1
                         exceptions = without_lowest_one(exceptions)
@@ -201,7 +213,7 @@ def _decode(values: Array, offsets: Array, block: Block, rows: Array, row_varian
         if cursor[context] == offsets[context + 1]:
             return -1
         cursor[context] += 1
-        return np.int64(values[cursor[context] - 1])
+        return int64(values[cursor[context] - 1])
 
     for row in rows:
         _mark_called(block, row_variants[row], called)

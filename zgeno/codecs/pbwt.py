@@ -9,7 +9,7 @@ import numpy as np
 from zgeno.codecs import entropy
 from zgeno.codecs.block import Block
 from zgeno.codecs.framing import Bytes, require
-from zgeno.kernels import Array, bit_length, kernel, lowest_one, match_64, move, without_lowest_one
+from zgeno.kernels import Array, bit_length, int64, kernel, lowest_one, match_64, move, uint64, without_lowest_one
 
 _LEVELS = 12
 CONTEXTS = 5 * _LEVELS
@@ -56,11 +56,11 @@ def _encode(block: Block, rows: Array, sorts_from: int, order: Array, values: Ar
         for i in range(slots):
             ordered[i] = marks[order[i]]
         marks[:] = 0
-        found, carry = 0, np.uint64(0)
+        found, carry = 0, uint64(0)
         for start in range(0, slots + 1, 64):
             word = match_64(ordered, start, 1)
-            changes = word ^ (word << np.uint64(1) | carry)
-            carry = word >> np.uint64(63)
+            changes = word ^ (word << uint64(1) | carry)
+            carry = word >> uint64(63)
             while changes:
                 edges[found] = start + lowest_one(changes)
                 found += 1
@@ -95,7 +95,7 @@ def _decode(values: Array, offsets: Array, block: Block, rows: Array, sorts_from
             context = _gap_context(left, run)
             if cursor[context] == offsets[context + 1]:
                 return False
-            gap, run = np.int64(values[cursor[context]]) + (run > 0), 1
+            gap, run = int64(values[cursor[context]]) + (run > 0), 1
             cursor[context] += 1
             if left > 1:
                 context = _run_context(left, gap)

@@ -9,7 +9,7 @@ import numpy as np
 from numcodecs.vlen import VLenUTF8
 
 from zgeno.codecs.framing import Bytes, require
-from zgeno.kernels import Array, gather_runs, kernel, move, offsets_from
+from zgeno.kernels import Array, gather_runs, int64, kernel, move, offsets_from
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _find_vlen(text: Array, starts: Array, stops: Array) -> bool:
             return False
         length = 0
         for byte in range(4):
-            length |= np.int64(text[position + byte]) << 8 * byte
+            length |= int64(text[position + byte]) << 8 * byte
         starts[i], stops[i] = position + 4, position + 4 + length
         position = stops[i]
     return position == text.size

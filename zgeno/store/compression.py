@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from enum import Enum
 from gzip import BadGzipFile
 
-from isal import igzip, isal_zlib
+from isal import igzip
+from isal.igzip_lib import IsalError
 from numcodecs import zstd
 
 from zgeno.errors import InputError
@@ -71,5 +72,5 @@ def reporting_damage(name: str) -> Iterator[None]:
         yield
     except EOFError:
         raise InputError(f"{name} is cut short: its compressed data stop early. Copy or download it again.") from None
-    except (BadGzipFile, isal_zlib.error) as error:
+    except (BadGzipFile, IsalError) as error:
         raise damaged(name, error) from None

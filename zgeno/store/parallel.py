@@ -6,7 +6,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any, TypeVar
 
@@ -47,7 +47,9 @@ def progress_bar(label: str | None, total: int | None) -> Iterator[Progress]:
     import rich.console
     import rich.progress
 
-    with rich.progress.Progress(console=rich.console.Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with rich.progress.Progress(
+        console=rich.console.Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
         yield Progress(partial(bar.advance, bar.add_task(label, total=total)))
 
 
@@ -67,8 +69,17 @@ def run(function: Callable[[Item], Result], items: Sequence[Item], label: str | 
     return _run_tasks(partial(_on_each, function), [[item] for item in items], label, None)
 
 
+def run_here(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """As `run`, but in this process even if there is a cluster, for tasks that fill an array in its memory."""
+    with dask.config.set(scheduler="threads") if _client() else nullcontext():
+        return run(function, items)
+
+
 def run_in_lanes(
-    function: Callable[[Iterator[Item]], Result], items: Sequence[Item], label: str | None, most_lanes: int | None = None
+    function: Callable[[Iterator[Item]], Result],
+    items: Sequence[Item],
+    label: str | None,
+    most_lanes: int | None = None,
 ) -> list[Result]:
     """Deal the items to one long task for each worker, or to `most_lanes`, and return each task's result.
 
@@ -77,6 +88,14 @@ def run_in_lanes(
     workers = worker_count()
     lanes = max(1, min(workers, len(items), workers if most_lanes is None else most_lanes))
     return _run_tasks(function, [items[lane::lanes] for lane in range(lanes)], label, max(1, workers // lanes))
+
+
+def compute_within_task(collection: Any) -> Any:
+    """Compute a Dask collection in the calling task's own thread, unless a cluster already holds its data."""
+    if not dask.is_dask_collection(collection):
+        return collection
+    distributed = sys.modules.get("distributed")
+    return collection.compute(scheduler=None if distributed and distributed.futures_of(collection) else "synchronous")
 
 
 def _on_each(function: Callable[[Item], Result], items: Iterator[Item]) -> Result:

@@ -44,7 +44,7 @@ def scan(sources: Sequence[Location | None], scratch: Location) -> list[TextFile
     ranges: list[tuple[Location, Packing, int, int]] = []
     seekable: dict[int, tuple[Location, Packing, int, slice]] = {}
     for number, source in enumerate(sources):
-        packing = source and _packing(source)
+        packing = _packing(source) if source else None
         if source is None or packing is None:
             files[number] = _spool(source, scratch / str(number))
             continue
@@ -64,7 +64,11 @@ def scan(sources: Sequence[Location | None], scratch: Location) -> list[TextFile
 
 def _packing(source: Location) -> Packing | None:
     """How the file is packed, or None if it must be read from its start."""
-    if source.is_local and os.path.exists(source.path) and not (os.path.isfile(source.path) or os.path.isdir(source.path)):
+    if (
+        source.is_local
+        and os.path.exists(source.path)
+        and not (os.path.isfile(source.path) or os.path.isdir(source.path))
+    ):
         return None
     size = source.size()
     with source.as_input():

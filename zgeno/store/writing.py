@@ -127,7 +127,9 @@ def _check_replaceable(target: Location, overwrite: bool) -> bool:
         )
     if not overwrite:
         state = "already exists" if whole else "is being written, or its writer was stopped"
-        raise StoreError(f"{target.name} {state}. Choose another name, or replace it with --overwrite (overwrite=True).")
+        raise StoreError(
+            f"{target.name} {state}. Choose another name, or replace it with --overwrite (overwrite=True)."
+        )
     return True
 
 

@@ -53,6 +53,7 @@ class Header:
     sample_columns: dict[str, Array] = field(default_factory=dict)
     attrs: dict[str, Any] = field(default_factory=dict)
     plink_codes: bool = False
+    least_sizes: dict[str, int] = field(default_factory=dict)  # of the alleles and ploidy axes
 
 
 class Reader(Protocol):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +20,7 @@ from zgeno.variants.writer import write_variants
 
 log = logging.getLogger(__name__)
 
-_OPENERS = {"vcf": vcf.open_vcfs, "bed": plink.open_filesets}
+_OPENERS: dict[str, Callable[..., Sequence[tuple[Header, Reader]]]] = {"vcf": vcf.open_vcfs, "bed": plink.open_filesets}
 _SUFFIXES = {"vcf": (".vcf", ".gvcf", ".vcf.gz", ".gvcf.gz", ".vcf.bgz", ".vcf.bgzf"), "bed": plink.SUFFIXES}
 
 
@@ -76,7 +76,12 @@ def import_variants(
         orders = [_sample_order(header.samples, own.samples) for own in headers]
         reader = _Concatenation(readers, orders)
         write_variants(draft, header, reader, [os.path.basename(name) for name in names])
-    log.info("Imported %s variants and %s samples into %s.", f"{reader.variants:,}", f"{len(header.samples):,}", draft.root.name)
+    log.info(
+        "Imported %s variants and %s samples into %s.",
+        f"{reader.variants:,}",
+        f"{len(header.samples):,}",
+        Location.of(store, storage_options).name,
+    )
 
 
 def _format_of(source: Location | None) -> str:

@@ -73,7 +73,8 @@ def _write_calls(draft: Draft, name: str, index: tuple[int, int], tile: Block, r
 
 
 def _write_column(draft: Draft, name: str, stripe: int, size: int, column: Column, report: StripeReport) -> None:
-    own, chunks = schema.FIELDS[name], {}
+    own = schema.FIELDS[name]
+    chunks: dict[tuple[int, ...], bytes] = {}
     if isinstance(column, Categories):
         report.categories[name] = integers.encode(column.codes), column.names
     elif isinstance(column, Ragged):

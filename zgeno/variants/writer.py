@@ -33,9 +33,9 @@ def write_variants(
     header: Header,
     reader: Reader,
     inputs: list[str],
-    write_others: Callable[[dict[str, int]], Written] | None = None,
+    write_others: Callable[[dict[str, int], dict[str, int]], Written] | None = None,
 ) -> None:
-    """Write and commit a store. `write_others` adds further arrays, given the chunk size of each axis."""
+    """Write and commit a store. `write_others` adds further arrays, given each axis's length and chunk size."""
     chunks = schema.chunk_shape(reader.variants, len(header.samples))
     stripes = range(-(-reader.variants // chunks[0]))
     reports = parallel.run(partial(write_stripe, draft, reader, chunks), stripes, "Encoding")
@@ -52,7 +52,10 @@ def write_variants(
     chunk_of = {schema.VARIANTS: chunks[0], schema.SAMPLES: chunks[1], schema.ALLELES: schema.ALLELE_CHUNK}
     regions = _region_index(reports, contigs)
     sizes = {schema.VARIANTS: reader.variants, schema.SAMPLES: len(header.samples), schema.FILTERS: len(filters)}
-    specs = _field_specs(reports, sizes, chunk_of, {schema.CONTIG: len(contigs), schema.POSITION: regions.max(initial=0)})
+    sizes |= header.least_sizes
+    specs = _field_specs(
+        reports, sizes, chunk_of, {schema.CONTIG: len(contigs), schema.POSITION: regions.max(initial=0)}
+    )
     regions = regions.astype(next(spec.dtype for spec in specs if spec.name == schema.POSITION))
 
     descriptions = {PASS: "All filters passed", **header.filters}
@@ -61,7 +64,10 @@ def write_variants(
         schema.CONTIG_ID: ((schema.CONTIGS,), np.array(list(contigs), object)),
         schema.CONTIG_LENGTH: ((schema.CONTIGS,), np.array([header.contigs.get(name, -1) for name in contigs], int)),
         schema.FILTER_ID: ((schema.FILTERS,), np.array(list(filters), object)),
-        schema.FILTER_DESCRIPTION: ((schema.FILTERS,), np.array([descriptions.get(name, "") for name in filters], object)),
+        schema.FILTER_DESCRIPTION: (
+            (schema.FILTERS,),
+            np.array([descriptions.get(name, "") for name in filters], object),
+        ),
         schema.REGION_INDEX: (("region_index_values", "region_index_fields"), regions),
         **{name: ((schema.SAMPLES,), values) for name, values in header.sample_columns.items()},
     }
@@ -71,11 +77,12 @@ def write_variants(
         for index in product(*map(range, specs[-1].grid)):
             entries.append(write_chunk(draft, specs[-1], index, values[chunk_slices(specs[-1], index)]))
     if write_others:
-        more_specs, more_entries = write_others(chunk_of)
+        sizes = {dim: size for spec in specs for dim, size in zip(spec.dims, spec.shape, strict=True)}
+        more_specs, more_entries = write_others(sizes, chunk_of)
         specs, entries = specs + more_specs, entries + more_entries
 
-    attrs = {**header.attrs, "vcf_zarr_version": schema.VCF_ZARR_VERSION, "source": f"zgeno-{__version__}"}
-    draft.commit(schema.KIND, specs, entries, attrs, inputs)
+    root = {**header.attrs, "vcf_zarr_version": schema.VCF_ZARR_VERSION, "source": f"zgeno-{__version__}"}
+    draft.commit(schema.KIND, specs, entries, root, inputs)
     if left_out := sorted(set().union(*(report.left_out for report in reports))):
         log.warning("Left out these fields, which zgeno does not store yet: %s.", ", ".join(left_out))
 
@@ -86,7 +93,9 @@ def plain_spec(
     """An array under standard codecs."""
     chunks = tuple(chunk_of.get(dim, max(1, min(size, 1 << 16))) for dim, size in zip(dims, shape, strict=True))
     fill = {"O": "", "f": np.nan, "b": False}.get(dtype.kind, 0)
-    return ArraySpec(path, dims, shape, chunks, dtype, Encoding.PLAIN_TEXT if dtype == object else Encoding.PLAIN, fill, attrs)
+    return ArraySpec(
+        path, dims, shape, chunks, dtype, Encoding.PLAIN_TEXT if dtype.kind == "O" else Encoding.PLAIN, fill, attrs
+    )
 
 
 def chunk_slices(spec: ArraySpec, index: tuple[int, ...]) -> tuple[slice, ...]:
@@ -134,8 +143,9 @@ def _field_specs(
     for report in reports:
         for name, width in report.widths.items():
             seen.note(name, width, report.greatest[name])
-    sizes = {**sizes, schema.ALLELES: max(2, seen.widths.get(schema.ALLELE, 0))}
-    sizes[schema.PLOIDY] = seen.widths.get(schema.GENOTYPE, 2)
+    sizes = dict(sizes)
+    sizes[schema.ALLELES] = max(sizes.get(schema.ALLELES, 2), seen.widths.get(schema.ALLELE, 0))
+    sizes[schema.PLOIDY] = max(sizes.get(schema.PLOIDY, 1), seen.widths.get(schema.GENOTYPE, 2))
     specs = []
     for name, own in schema.FIELDS.items():
         if own.in_vcf_zarr or name in seen.widths:

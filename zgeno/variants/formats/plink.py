@@ -14,7 +14,7 @@ from zgeno.store.lines import NEWLINE, RETURN, SPACE, Lines, TextFile
 from zgeno.store.locations import Location
 from zgeno.store.scanning import scan
 from zgeno.variants import schema
-from zgeno.variants.batch import Batch, Categories, Header, Ragged
+from zgeno.variants.batch import Batch, Categories, Column, Header, Ragged
 from zgeno.variants.formats.fields import NOT_A_NUMBER, Fields
 
 SUFFIXES = (".bed", ".bim", ".fam")
@@ -82,7 +82,9 @@ def _read_fam(file: TextFile) -> Header:
         raise InputError(f"{file.name} lists no samples.")
     family, sample, father, mother, sex, *phenotypes = (np.array(column, object) for column in zip(*rows, strict=True))
     columns = {"sample_family": family, "sample_father": father, "sample_mother": mother}
-    columns["sample_sex"] = np.select([np.isin(sex, ["1", "M", "m"]), np.isin(sex, ["2", "F", "f"])], [1.0, 2.0], np.nan)
+    columns["sample_sex"] = np.select(
+        [np.isin(sex, ["1", "M", "m"]), np.isin(sex, ["2", "F", "f"])], [1.0, 2.0], np.nan
+    )
     for number, words in enumerate(phenotypes, 1):
         known = ~np.isin(words, [*_UNKNOWN, "-9"])
         try:
@@ -144,14 +146,16 @@ def _batch(fields: Fields, block: Block) -> Batch:
     positions = fields.integers(_POSITION)
     if (positions == NOT_A_NUMBER).any():  # a word for "unknown", or a number as R writes it: 1e+05
         numbers, unknown = fields.floats(_POSITION, "the position", _UNKNOWN)
-        fields.require((numbers == np.rint(numbers)) & (abs(numbers) < 2**53), _POSITION, "the position", "a whole number")
+        fields.require(
+            (numbers == np.rint(numbers)) & (abs(numbers) < 2**53), _POSITION, "the position", "a whole number"
+        )
         positions = np.where(unknown, schema.MISSING_POSITION, numbers.astype(np.int64))
     starts, stops = fields.starts[:, [_REF, _ALT]], fields.stops[:, [_REF, _ALT]]
     # PLINK writes 0 or . for an allele that no sample carries.
     unnamed = (stops[:, 1] == starts[:, 1] + 1) & np.isin(fields.text[starts[:, 1]], list(b"0."))
     named = np.column_stack([np.ones(block.variants, bool), ~unnamed | (block.allele_counts(2)[:, 1] > 0)])
     zeros = np.zeros(block.variants, np.int32)
-    columns = {
+    columns: dict[str, Column] = {
         schema.CONTIG: Categories(*fields.strings(_CHROMOSOME).factorize()),
         schema.POSITION: np.maximum(positions, schema.MISSING_POSITION),
         schema.LENGTH: stops[:, 0] - starts[:, 0],
@@ -168,7 +172,7 @@ def _batch(fields: Fields, block: Block) -> Batch:
 def _split_words(
     text: Array, start: int, stop: int, number: int, numbers: Array, starts: Array, stops: Array
 ) -> tuple[int, int, int]:
-    """Split records at white space. Return the records split, and the number and width of any line that is not six wide."""
+    """Split records at white space. Return how many, and the number and width of any line not six wide."""
     row = column = 0
     word = line = start
     for position in range(start, stop):

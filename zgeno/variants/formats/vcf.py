@@ -16,7 +16,7 @@ from zgeno.store.lines import Lines, TextFile
 from zgeno.store.locations import Location
 from zgeno.store.scanning import scan
 from zgeno.variants import schema
-from zgeno.variants.batch import Batch, Categories, Header, Ragged
+from zgeno.variants.batch import Batch, Categories, Column, Header, Ragged
 from zgeno.variants.formats import vcf_tokens as tk
 from zgeno.variants.formats.fields import Fields, parse_integers
 from zgeno.variants.formats.vcf_header import COLUMNS, read_header
@@ -53,7 +53,9 @@ class VcfReader:
         for lines in self.file.read(self.header_records + start, self.header_records + stop):
             position, number = lines.start, lines.number
             while True:
-                status, position, number, held, detail = tk.tokenise(lines.text, position, lines.stop, number, tokens, held)
+                status, position, number, held, detail = tk.tokenise(
+                    lines.text, position, lines.stop, number, tokens, held
+                )
                 if status == tk.DONE:
                     break
                 if status > tk.WIDER or (status == tk.WIDER and detail > schema.MAX_PLOIDY):
@@ -83,7 +85,7 @@ class VcfReader:
         fields.require(np.minimum.reduceat(stops - starts, offsets[:-1]) > 0, tk.ALT, "ALT", "a list of alleles")
         info_keys, key_offsets, end_starts, end_stops = _scan_info(tokens.sites, bounds)
         ends = parse_integers(tokens.sites, end_starts, end_stops)
-        columns = {
+        columns: dict[str, Column] = {
             schema.CONTIG: Categories(*fields.strings(tk.CHROM).factorize()),
             schema.POSITION: positions,
             schema.LENGTH: np.where(ends >= positions, ends - positions + 1, widths[:, tk.REF]),
@@ -125,14 +127,18 @@ class VcfReader:
             if len(columns) >= tk.SITE_COLUMNS:
                 problem = f"{len(columns) - tk.SITE_COLUMNS:,} sample columns, but the header names {self.samples:,}."
             else:
-                problem = f"{len(columns)} columns separated by tabs, but the header names {expected - (not self.samples):,}."
+                problem = (
+                    f"{len(columns)} columns separated by tabs, but the header names {expected - (not self.samples):,}."
+                )
             problem += " The file may be cut short." if len(columns) < expected else ""
         elif status == tk.WIDER:
             problem = f"a call of {detail:,} alleles; the limit is {schema.MAX_PLOIDY:,}."
         elif status == tk.TOO_MANY_ALLELES:
             problem = f"{columns[tk.ALT].count(',') + 1:,} ALT alleles; the limit is {MAX_ALLELE:,}."
         else:
-            problem = f"sample {read_header(self.file)[0].samples[detail]!r} has {columns[tk.SITE_COLUMNS + detail][:40]!r}, "
+            problem = (
+                f"sample {read_header(self.file)[0].samples[detail]!r} has {columns[tk.SITE_COLUMNS + detail][:40]!r}, "
+            )
             if status == tk.BAD_ALLELE:
                 problem += f"an allele index out of range for ALT {columns[tk.ALT][:40]!r}."
             else:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zgeno.codecs.block import MAX_ALLELE, MISSING, PADDING
-from zgeno.kernels import Array, kernel, lowest_one, match_64, move, without_lowest_one
+from zgeno.kernels import Array, int64, kernel, lowest_one, match_64, move, uint64, without_lowest_one
 from zgeno.store.lines import NEWLINE, RETURN, TAB
 
 CHROM, POS, ID, REF, ALT, QUAL, FILTER, INFO, FORMAT = range(9)
@@ -21,7 +21,7 @@ GENOTYPES, PHASES, MIXED_PHASES = range(3)
 
 _ZERO, _DOT, _COLON, _COMMA, _BAR, _SLASH, _G, _T = b"0.:,|/GT"
 _ALL_REFERENCE = np.frombuffer(b"0/0\t" * 16 + b"0|0\t" * 16, np.uint8).reshape(2, 64)
-_PUNCTUATION = np.uint64(0xAAAA_AAAA_AAAA_AAAA)
+_PUNCTUATION = uint64(0xAAAA_AAAA_AAAA_AAAA)
 
 
 class Tokens(NamedTuple):
@@ -68,7 +68,10 @@ def tokenise(text: Array, position: int, stop: int, number: int, tokens: Tokens,
         if end > position:
             return BAD_COLUMNS, position, number, line, 0
         room = tokens.slots.shape[1] - tokens.samples * tokens.ploidy - 64
-        if line == tokens.line_numbers.size or max(tokens.first[0, line], tokens.first[1, line], tokens.first[2, line]) > room:
+        if (
+            line == tokens.line_numbers.size
+            or max(tokens.first[0, line], tokens.first[1, line], tokens.first[2, line]) > room
+        ):
             return FULL, position, number, line, 0
 
         bounds, column, end = tokens.bounds[line], 0, position - 1
@@ -146,25 +149,25 @@ def _read_calls(
     samples, ploidy, slots, values = tokens.samples, tokens.ploidy, tokens.slots, tokens.values
     calls, phases, mixed = tokens.first[GENOTYPES, line], tokens.first[PHASES, line], tokens.first[MIXED_PHASES, line]
     usual = tokens.usually_phased[line]
-    pattern, sample, digits = _ALL_REFERENCE[usual], 0, np.uint64(min(alleles, 10))
+    pattern, sample, digits = _ALL_REFERENCE[usual], 0, uint64(min(alleles, 10))
     while sample < samples:
         while ploidy == 2 and before == 0 and sample + 16 < samples and position + 64 <= stop:
             different = ~match_64(text, position, pattern)
             if different & _PUNCTUATION:
                 break
-            entry = np.uint64(calls)
+            entry = uint64(calls)
             while different:
                 offset = lowest_one(different)
-                letter = text[np.uint64(position + offset)]
-                if np.uint64(letter - _ZERO) >= digits and letter != _DOT:
+                letter = text[uint64(position + offset)]
+                if uint64(letter - _ZERO) >= digits and letter != _DOT:
                     break
                 slots[GENOTYPES, entry] = 2 * sample + (offset >> 1)
                 values[GENOTYPES, entry] = MISSING if letter == _DOT else letter - _ZERO
-                entry += np.uint64(1)
+                entry += uint64(1)
                 different = without_lowest_one(different)
             if different:
                 break
-            calls, sample, position = np.int64(entry), sample + 16, position + 64
+            calls, sample, position = int64(entry), sample + 16, position + 64
 
         for sample in range(sample, min(sample + 16, samples)):  # noqa: B020
             skipped = 0
@@ -172,29 +175,29 @@ def _read_calls(
                 skipped += text[position] == _COLON
                 position += 1
             copies = bars = 0
-            letter = text[np.uint64(position)]
+            letter = text[uint64(position)]
             opening = letter if letter == _BAR or letter == _SLASH else 0  # noqa: SIM109
             position += opening != 0
             begin = position
             while True:
-                allele, letter = MISSING, text[np.uint64(position)]
+                allele, letter = MISSING, text[uint64(position)]
                 if skipped != before:  # no GT in this line, or this call stops short of it
                     letter = TAB
                 elif letter == _DOT:
                     position += 1
-                    letter = text[np.uint64(position)]
+                    letter = text[uint64(position)]
                 elif _ZERO <= letter <= _ZERO + 9:
                     allele = 0
                     while _ZERO <= letter <= _ZERO + 9 and allele < alleles:
                         allele, position = 10 * allele + (letter - _ZERO), position + 1
-                        letter = text[np.uint64(position)]
+                        letter = text[uint64(position)]
                     if allele >= alleles:
                         return BAD_ALLELE, position, sample
                 else:
                     return BAD_CALL, position, sample
                 if copies < ploidy:
-                    slots[GENOTYPES, np.uint64(calls)] = sample * ploidy + copies
-                    values[GENOTYPES, np.uint64(calls)] = allele
+                    slots[GENOTYPES, uint64(calls)] = sample * ploidy + copies
+                    values[GENOTYPES, uint64(calls)] = allele
                     calls += allele != 0
                 copies += 1
                 if letter != _BAR and letter != _SLASH:
@@ -207,7 +210,7 @@ def _read_calls(
                 calls += 1
 
             phased = bars == copies - 1 and not (copies == 1 and opening == _SLASH)
-            slots[PHASES, np.uint64(phases)], values[PHASES, np.uint64(phases)] = sample, phased
+            slots[PHASES, uint64(phases)], values[PHASES, uint64(phases)] = sample, phased
             phases += phased != usual
             if opening or (bars and not phased):
                 slot = sample * ploidy
@@ -223,7 +226,7 @@ def _read_calls(
                 position = _after_returns(text, position)
                 if text[position] != NEWLINE:
                     return BAD_CALL, position, sample
-            if (text[np.uint64(position)] == NEWLINE) != (sample == samples - 1):
+            if (text[uint64(position)] == NEWLINE) != (sample == samples - 1):
                 return BAD_COLUMNS, position, sample
             position += 1
         sample += 1

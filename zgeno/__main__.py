@@ -1,0 +1,5 @@
+"""`python -m zgeno`."""
+
+from zgeno.cli.main import main
+
+main()

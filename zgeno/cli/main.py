@@ -1,0 +1,77 @@
+"""The entry point: the list of commands, and one line on standard error for any failure that a user can mend."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import zgeno
+from zgeno.cli import statistics, stores
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command("demo")(stores.demo)
+app.command("import")(stores.import_)
+app.command("info")(stores.info)
+app.command("freq")(statistics.freq)
+app.command("kinship")(statistics.kinship)
+app.command("pca")(statistics.pca)
+app.command("gwas")(statistics.gwas)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"zgeno {zgeno.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Genomic data as compact Zarr: import it, then find frequencies, kinship, components and associations."""
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)  # looked up each time, since a progress bar replaces it
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    log, notes = logging.getLogger("zgeno"), _Notes()
+    log.setLevel(logging.INFO)
+    log.addHandler(notes)
+    try:
+        app(arguments, prog_name="zgeno")
+    except SystemExit as stop:
+        return stop.code if isinstance(stop.code, int) else 1
+    except (zgeno.ZgenoError, OSError, MemoryError) as error:
+        from zgeno.store.locations import redact
+
+        print(f"error: {redact(str(error)) or type(error).__name__}", file=sys.stderr)
+        return 1
+    finally:
+        log.removeHandler(notes)
+    return 0
+
+
+def main() -> None:
+    # Loading Numba and xarray makes a million objects that live to the end. Sweeping them again and again, and
+    # once more at exit, would add a quarter to a short command.
+    gc.set_threshold(200_000)
+    # Idle OpenBLAS threads otherwise spin for a while, on the cores that Dask's threads want.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, so that drafts are removed
+    status = run()
+    gc.freeze()
+    sys.exit(status)

@@ -1,0 +1,152 @@
+"""Options that are the same in every command."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import zgeno
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Store = Annotated[str, Argument(metavar="STORE", help="Path or URL of a store.", show_default=False)]
+Prefix = Annotated[str, Option("-o", "--output", metavar="PREFIX", help="The start of each output's name.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")]
+NoPlots = Annotated[bool, Option("--no-plots", help="Write only the tables.")]
+MinMaf = Annotated[float, Option(metavar="SHARE", help="Leave out variants of lower minor allele frequency.")]
+MinCallRate = Annotated[float, Option(metavar="SHARE", help="Leave out variants called in fewer samples.")]
+StorageOption = Annotated[
+    list[str] | None, Option(metavar="KEY=VALUE", help="An option for the fsspec file system; may be repeated.")
+]
+
+
+def storage_options(pairs: list[str] | None) -> dict[str, Any]:
+    """Values that are JSON objects, true, false or null are read as such. Numbers stay text: they may be keys."""
+    import json
+
+    options: dict[str, Any] = {}
+    for pair in pairs or ():
+        key, equals, text = pair.partition("=")
+        if not equals or not key:
+            raise zgeno.InputError("Write each --storage-option as KEY=VALUE.")
+        options[key] = text
+        with suppress(ValueError):
+            if not isinstance(
+                value := json.loads(text.lower() if text in ("True", "False") else text), float | int
+            ) or isinstance(value, bool):
+                options[key] = value
+    return options
+
+
+def comma_list(values: list[str] | None) -> list[str]:
+    return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
+
+
+@dataclass
+class Runtime:
+    threads: Annotated[int | None, Option(min=1, metavar="N", help="Threads to use.  [default: all cores]")] = None
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None
+    storage_option: StorageOption = None
+
+    @property
+    def storage(self) -> dict[str, Any]:
+        return storage_options(self.storage_option)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        if self.threads and "numpy" not in sys.modules:  # BLAS reads these as it loads
+            os.environ.update(dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(self.threads)))
+        import dask
+
+        with ExitStack() as stack:
+            if self.threads:
+                stack.enter_context(dask.config.set(num_workers=self.threads))
+            if self.scheduler:
+                try:
+                    from distributed import Client
+                except ImportError:
+                    raise zgeno.InputError("--scheduler needs Dask's distributed: pip install distributed") from None
+                stack.enter_context(Client(self.scheduler))
+            yield
+
+
+@dataclass
+class Selection:
+    regions: Annotated[
+        list[str] | None,
+        Option("-r", "--regions", metavar="REGIONS", help="Such as 20:1000-2000,21 (1-based, inclusive)."),
+    ] = None
+    regions_file: Annotated[
+        str | None, Option("-R", "--regions-file", metavar="FILE", help="A .bed file, or 1-based CHROM, POS [, END].")
+    ] = None
+    samples: Annotated[
+        str | None, Option("-s", "--samples", metavar="NAMES", help="Comma-separated; a leading ^ excludes them.")
+    ] = None
+    samples_file: Annotated[
+        str | None, Option("-S", "--samples-file", metavar="FILE", help="A name on each line; ^FILE excludes them.")
+    ] = None
+
+    def chosen_regions(self, runtime: Runtime) -> Any:
+        from zgeno.variants.regions import read_regions
+
+        if self.regions and self.regions_file:
+            raise zgeno.InputError("Give -r or -R, not both.")
+        return read_regions(self.regions_file, runtime.storage) if self.regions_file else self.regions or None
+
+    def open_samples(self, store: str, runtime: Runtime) -> "xr.Dataset":
+        from zgeno.variants.selection import other_samples, read_sample_names
+
+        ds = zgeno.open_dataset(store, storage_options=runtime.storage)
+        if self.samples is not None and self.samples_file is not None:
+            raise zgeno.InputError("Give -s or -S, not both.")
+        if (given := self.samples if self.samples_file is None else self.samples_file) is None:
+            return ds
+        text = given.removeprefix("^")
+        names = comma_list([text]) if self.samples_file is None else read_sample_names(text, runtime.storage)
+        chosen = other_samples(ds, names) if given != text else names
+        if not len(chosen):
+            raise zgeno.InputError(f"{given!r} leaves no samples.")
+        return zgeno.select(ds, samples=chosen)
+
+    def open(self, store: str, runtime: Runtime) -> "xr.Dataset":
+        return zgeno.select(self.open_samples(store, runtime), regions=self.chosen_regions(runtime))
+
+
+@dataclass
+class Contigs:
+    autosomes: Annotated[
+        int | None,
+        Option(metavar="N", help="The four numbers after N are X, Y, XY and MT.  [default: 22 for PLINK input]"),
+    ] = None
+    all_contigs: Annotated[
+        bool, Option("--all-contigs", help="Use sex chromosomes and mitochondria for kinship too.")
+    ] = False
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter as options, and run the command under its `Runtime`."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {
+        parameter.name: parameter.annotation for parameter in own if is_dataclass(parameter.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    flat = [parameter for parameter in own if parameter.name not in groups]
+    flat += [parameter for parameters in fields.values() for parameter in parameters.values()]
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        built = {name: group(**{field: values.pop(field) for field in fields[name]}) for name, group in groups.items()}
+        with built["runtime"].applied():
+            command(**values, **built)
+
+    signature = inspect.Signature([parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in flat])
+    run.__dict__["__signature__"] = signature
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run

@@ -1,0 +1,95 @@
+"""Manhattan and QQ plots."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from zgeno.errors import InputError, examples, unknown_name
+from zgeno.kernels import Array
+from zgeno.plots.figures import ALERT, DARK, LIGHT, new_axes
+
+_GENOME_WIDE = 5e-8
+_LOG_P = r"$-\log_{10} p$"
+
+
+def plot_manhattan(result: xr.Dataset, trait: str | None = None) -> Figure:
+    """Draw a result of `gwas` along the genome. Markers with no position go at the end of their chromosome.
+
+    Examples
+    --------
+    >>> result = zgeno.gwas(zgeno.open_dataset("cohort.zarr"), "height", pheno="phenotypes.tsv")
+    >>> zgeno.plot_manhattan(result).savefig("manhattan.png")
+    """
+    own = _one_trait(result, trait)
+    codes, names = pd.factorize(own["chromosome"].values)
+    positions, heights = own["base_pair_location"].values.astype(float), own["neg_log_10_p_value"].values
+    placed = positions > 0
+    starts, ends = np.full(len(names), np.inf), np.zeros(len(names))
+    np.minimum.at(starts, codes[placed], positions[placed])
+    np.maximum.at(ends, codes[placed], positions[placed])
+    spans = np.maximum(ends - starts, 0)
+    # Unplaced markers keep their order, as closely spaced as the rest.
+    spacing = spans.sum() / placed.sum() if spans.any() else 1.0
+    ranks = pd.Series(~placed).groupby(codes).cumsum().to_numpy()
+    within = np.where(placed, positions - starts[codes], spans[codes] + ranks * spacing)
+    widths = spans + np.bincount(codes[~placed], minlength=len(names)) * spacing
+    gap = max(widths.sum(), 1) * 0.08 / max(len(names), 10)
+    offsets = np.cumsum(widths + gap) - widths
+    x = offsets[codes] + within
+
+    figure, axes = new_axes(11, 4, str(own["traits"].item()), "Chromosome", _LOG_P)
+    for parity, colour in enumerate((DARK, LIGHT)):
+        shown = codes % 2 == parity
+        axes.plot(*_thinned(x[shown], heights[shown]), "o", color=colour, markersize=3, markeredgewidth=0)
+    axes.axhline(-np.log10(_GENOME_WIDE), color=ALERT, linewidth=0.8, linestyle="--")
+    centres = offsets + widths / 2
+    labelled: list[int] = []
+    for code in np.flatnonzero(widths >= 0.004 * widths.sum()):
+        if not labelled or centres[code] - centres[labelled[-1]] > 0.014 * centres[-1]:
+            labelled.append(code)
+    labels = [str(names[code])[:20] for code in labelled]
+    axes.set_xticks(
+        centres[labelled], labels, parse_math=False, fontsize=8, rotation=90 * any(len(own) > 2 for own in labels)
+    )
+    axes.set(xlim=(0, offsets[-1] + widths[-1] + gap), ylim=(0, None))
+    return figure
+
+
+def plot_qq(result: xr.Dataset, trait: str | None = None) -> Figure:
+    """Draw the p-values of a result of `gwas` against those expected by chance.
+
+    Examples
+    --------
+    >>> result = zgeno.gwas(zgeno.open_dataset("cohort.zarr"), "height", pheno="phenotypes.tsv")
+    >>> zgeno.plot_qq(result).savefig("qq.png")
+    """
+    own = _one_trait(result, trait)
+    observed = np.sort(own["neg_log_10_p_value"].values)[::-1]
+    expected = -np.log10((np.arange(len(observed)) + 0.5) / len(observed))
+    title = f"{own['traits'].item()} (genomic inflation {own['genomic_inflation'].item():.2f})"
+    figure, axes = new_axes(5, 5, title, f"Expected {_LOG_P}", f"Observed {_LOG_P}")
+    axes.plot([0, expected[0]], [0, expected[0]], color=ALERT, linewidth=0.8)
+    axes.plot(*_thinned(expected, observed), "o", color=DARK, markersize=3, markeredgewidth=0)
+    axes.set(xlim=(0, None), ylim=(0, None))
+    return figure
+
+
+def _one_trait(result: xr.Dataset, trait: str | None) -> xr.Dataset:
+    if "traits" in result.dims:
+        names = list(result["traits"].values)
+        if trait is None and len(names) > 1:
+            raise InputError(f"Say which trait to draw: {examples(names)}.")
+        if trait is not None and trait not in names:
+            raise unknown_name("trait", trait, names)
+        result = result.sel(traits=trait or names[0])
+    return result.isel(variants=result["n"].values > 0)
+
+
+def _thinned(x: Array, y: Array) -> tuple[Array, Array]:
+    """One point for each cell of a grid finer than the pixels, so that drawing does not grow with the markers."""
+    if not len(x):
+        return x, y
+    across, up = (((own - own.min()) / (np.ptp(own) or 1) * 1500).astype(np.int64) for own in (x, y))
+    first = ~pd.Series(across * 2000 + up).duplicated().to_numpy()
+    return x[first], y[first]

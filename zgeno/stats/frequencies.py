@@ -1,0 +1,167 @@
+"""Allele counts and frequencies."""
+
+from __future__ import annotations
+
+import logging
+import uuid
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from zgeno.codecs.block import Block
+from zgeno.errors import InputError
+from zgeno.kernels import Array, kernel
+from zgeno.store import parallel
+from zgeno.store.locations import StorageOptions
+from zgeno.variants import columns
+from zgeno.variants.parts import Part, parts_of
+from zgeno.variants.sample_tables import SampleTable, sample_columns
+from zgeno.variants.schema import ALLELES, SAMPLES, VARIANTS
+
+log = logging.getLogger(__name__)
+
+GROUPS = "groups"
+COUNT, NUMBER, FREQUENCY = "variant_allele_count", "variant_allele_number", "variant_allele_frequency"
+_TASK_CELLS = 1 << 22
+
+
+def allele_frequencies(
+    ds: xr.Dataset, by: Any = None, *, groups: SampleTable | None = None, storage_options: StorageOptions = None
+) -> xr.Dataset:
+    """Count every allele, lazily. Each called allele counts, as in bcftools, so a half call counts once.
+
+    Parameters
+    ----------
+    ds
+        A dataset with ``call_genotype``. Use `select` first for a subset.
+    by
+        Count each group of samples apart: the name of a column in `groups` or of a sample variable, a label
+        for each sample in order, or a mapping or Series from sample names to labels. Unlabelled samples are left out.
+    groups
+        A table whose first column holds sample IDs. If it has just one more column, `by` may be omitted.
+    storage_options
+        Options for the fsspec file system of `groups`.
+
+    Returns
+    -------
+    ``variant_allele_count`` and ``variant_allele_frequency`` over (variants, alleles), and their denominator
+    ``variant_allele_number``; with groups, (variants, groups, alleles). Frequencies are NaN where nothing is called.
+
+    Examples
+    --------
+    >>> calls = [[[0, 1], [1, 1], [0, -1]]]
+    >>> ds = xr.Dataset({"call_genotype": (("variants", "samples", "ploidy"), calls)})
+    >>> zgeno.allele_frequencies(ds).variant_allele_frequency.values
+    array([[0.4, 0.6]])
+    """
+    size = columns.genotypes(ds).sizes[VARIANTS]
+    codes, labels = (None, [""]) if by is None and groups is None else _groups(ds, by, groups, storage_options)
+    width, parts = columns.allele_width(ds), parts_of(ds)
+    # A few tasks for each worker, unless their results would be large.
+    step = max(
+        1,
+        min(
+            len(parts) // (2 * parallel.worker_count()), _TASK_CELLS * len(parts) // max(1, size * len(labels) * width)
+        ),
+    )
+    shares = [parts[start : start + step] for start in range(0, len(parts), step)] or [[]]
+    name = "allele-counts-" + uuid.uuid4().hex
+    graph = {(name, i, 0, 0): (partial(_count, share, codes, len(labels), width),) for i, share in enumerate(shares)}
+    chunks = (tuple(sum(len(part.variants) for part in share) for share in shares), (len(labels),), (width,))
+    counts = da.Array(graph, name, chunks, meta=np.empty((0, 0, 0), np.int32))
+
+    dims = (VARIANTS, ALLELES) if codes is None else (VARIANTS, GROUPS, ALLELES)
+    counts = counts[:, 0] if codes is None else counts
+    variables = {
+        COUNT: (dims, counts),
+        NUMBER: (
+            dims[:-1],
+            counts.map_blocks(_numbers, drop_axis=counts.ndim - 1, meta=np.empty((0,) * (counts.ndim - 1), np.int32)),
+        ),
+        FREQUENCY: (dims, counts.map_blocks(_frequencies, meta=np.empty((0,) * counts.ndim))),
+    }
+    return xr.Dataset(variables, {} if codes is None else {GROUPS: np.array(labels, object)})
+
+
+def _groups(
+    ds: xr.Dataset, by: Any, table: SampleTable | None, storage_options: StorageOptions
+) -> tuple[Array, list[Any]]:
+    """Each sample's group, or -1, and the groups' labels in order."""
+    if by is None or isinstance(by, str):
+        labels = sample_columns(ds, [by], table, storage_options=storage_options)[0].labels()
+    elif isinstance(by, dict) or (isinstance(by, pd.Series) and not pd.api.types.is_integer_dtype(by.index)):
+        labels = sample_columns(ds, [None], pd.Series(by).to_frame("group").rename_axis("sample"))[0].labels()
+    else:
+        labels = np.asarray(by)
+        if labels.shape != (size := columns.genotypes(ds).sizes[SAMPLES],):
+            raise InputError(f"There are {labels.size:,} group labels, but {size:,} samples.")
+    codes, distinct = pd.factorize(labels, sort=True)
+    if not len(distinct):
+        raise InputError("No sample has a group.")
+    if (codes < 0).any():
+        log.info("Left out %s samples that have no group.", f"{np.sum(codes < 0):,}")
+    return codes, list(distinct)
+
+
+def _numbers(counts: Array) -> Array:
+    return np.einsum("...a->...", counts)  # far quicker than `sum` along a short axis
+
+
+def _frequencies(counts: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        return counts / _numbers(counts)[..., None]
+
+
+def _count(parts: Sequence[Part], codes: Array | None, groups: int, width: int) -> Array:
+    counts = np.zeros((sum(len(part.variants) for part in parts), groups, width), np.int32)
+    start = 0
+    for part in parts:
+        own = counts[start : start + len(part.variants)]
+        start += len(own)
+        for places, block in part.tiles(counts_suffice=codes is None):
+            if block.greatest_allele >= width:
+                raise InputError(
+                    f"A call holds allele {block.greatest_allele}, but the dataset has only {width} alleles."
+                )
+            if codes is None and places.min(initial=0) >= 0:
+                own[:, 0] += block.allele_counts(width)
+            else:
+                group = np.where(places < 0, -1, 0 if codes is None else codes[places])
+                _count_in_groups(
+                    block, np.repeat(np.where(group < 0, groups, group), block.ploidy).astype(np.uint32), own
+                )
+    return counts
+
+
+@kernel
+def _count_in_groups(block: Block, group_of_slot: Array, counts: Array) -> None:
+    """Add to (variants, groups, alleles). Slots that are left out have the group one past the last."""
+    groups = counts.shape[1]
+    sizes, tally = np.zeros(groups + 1, np.int64), np.empty(groups + 1, np.int64)
+    for group in group_of_slot:
+        sizes[group] += 1
+    for variant in range(len(counts)):
+        background = block.background[variant]
+        for group in range(groups if background >= 0 else 0):
+            counts[variant, group, background] += sizes[group]
+        for row in range(block.first_row[variant], block.first_row[variant + 1]):
+            carriers = block.carriers[block.first_carrier[row] : block.first_carrier[row + 1]]
+            if groups == 1:  # a sum in a register, not increments that wait for one another
+                left_out = 0
+                for i in range(carriers.size):
+                    left_out += group_of_slot[carriers[i]]
+                tally[0] = carriers.size - left_out
+            else:
+                tally[:] = 0
+                for slot in carriers:
+                    tally[group_of_slot[slot]] += 1
+            for group in range(groups):
+                if block.allele[row] >= 0:
+                    counts[variant, group, block.allele[row]] += tally[group]
+                if background >= 0:
+                    counts[variant, group, background] -= tally[group]

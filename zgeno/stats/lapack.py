@@ -1,0 +1,108 @@
+"""The BLAS and LAPACK routines that work in place on a task's own matrix.
+
+SciPy's Python wrappers hold the GIL and would run Dask's threads one at a time, so these call the same
+library through the function pointers that SciPy publishes for Cython. Matrices are C-ordered: the lower
+triangle here is Fortran's upper one.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from functools import cache
+from typing import Any
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (loaded now, so that limits on BLAS threads reach it)
+from numba.extending import get_cython_function_address
+
+from zgeno.errors import InputError
+from zgeno.kernels import Array
+
+_BLOCK = 64
+_SPARE_BYTES = 1 << 30  # what tasks beyond the first may take, all together
+
+
+@cache
+def _routine(library: str, name: str) -> Any:
+    return ctypes.CFUNCTYPE(None)(get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+
+
+def _call(library: str, name: str, *arguments: bytes | int | Array) -> None:
+    arrays = [np.array(own, np.intc) if isinstance(own, int) else own for own in arguments]
+    _routine(library, name)(*(own if isinstance(own, bytes) else ctypes.c_void_p(own.ctypes.data) for own in arrays))
+
+
+def add_gram(rows: Array, gram: Array, keep: bool) -> None:
+    """Put `rows.T @ rows` in the lower triangle of `gram`, or add it to what is there."""
+    count, size = rows.shape
+    name, one, kept = (
+        "ssyrk" if rows.dtype == np.float32 else "dsyrk",
+        np.ones(1, rows.dtype),
+        np.full(1, keep, rows.dtype),
+    )
+    _call("blas", name, b"U", b"N", size, count, one, rows, size, kept, gram, size)
+
+
+class Tridiagonal:
+    """A symmetric matrix as Q T Q', which takes a third of the time of its eigenvectors and serves as well."""
+
+    def __init__(self, matrix: Array, many_rows: bool) -> None:
+        """Overwrite `matrix`. If `many_rows` will be rotated, or several threads will rotate, Q is formed outright."""
+        size = len(matrix)
+        self.diagonal, self.off_diagonal, self._scales = np.empty(size), np.zeros(size), np.empty(size)
+        self._matrix, self._formed = matrix, many_rows
+        work = np.empty(size * _BLOCK)
+        _call(
+            "lapack",
+            "dsytrd",
+            b"L",
+            size,
+            matrix,
+            size,
+            self.diagonal,
+            self.off_diagonal,
+            self._scales,
+            work,
+            len(work),
+            0,
+        )
+        if many_rows:
+            _call("lapack", "dorgtr", b"L", size, matrix, size, self._scales, work, len(work), 0)
+
+    def rotate(self, rows: Array) -> Array:
+        """Q' times each row. The argument may be overwritten."""
+        if self._formed:
+            return rows @ self._matrix.T
+        count, size = rows.shape
+        work = np.empty(max(1, count) * _BLOCK + 2 * _BLOCK * _BLOCK)
+        _call(
+            "lapack",
+            "dormtr",
+            b"L",
+            b"L",
+            b"T",
+            size,
+            count,
+            self._matrix,
+            size,
+            self._scales,
+            rows,
+            size,
+            work,
+            len(work),
+            0,
+        )
+        return rows
+
+
+def lanes_for(samples: int, shared: float, each: float, job: str, advice: str) -> int:
+    """How many tasks may each hold `each` n x n matrices beside `shared` ones. Refuses if one would not fit."""
+    matrix = 8 * samples**2
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else float("inf")
+    if (needed := (shared + each) * matrix) > memory:
+        raise InputError(
+            f"{job} of {samples:,} samples needs about {needed / 1e9:,.0f} GB, "
+            f"but this machine has {memory / 1e9:,.0f} GB. {advice}"
+        )
+    return 1 + int(_SPARE_BYTES // max(1, each * matrix))

@@ -1,0 +1,92 @@
+"""Standardised markers: which variants kinship and PCA use, and how each is centred and scaled."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from zgeno.errors import InputError, examples
+from zgeno.kernels import Array, kernel, offsets_from, uint64
+from zgeno.variants import columns
+from zgeno.variants.batch import Categories
+from zgeno.variants.dosages import Dosages
+
+_NOT_AUTOSOMES = {"X", "Y", "XY", "M", "MT"}
+_HUMAN_AUTOSOMES = 22
+
+
+class Markers(NamedTuple):
+    """A (markers, samples) matrix: each row is a constant, `usual`, plus changes for the listed samples.
+
+    Rare variants and missing calls are both few changes, so products can skip everything else.
+    """
+
+    samples: int
+    usual: Array
+    first: Array
+    sample: Array
+    change: Array
+
+    @classmethod
+    def of(cls, dosages: Dosages, keep: Array, centre: Array, scale: Array, missing: float = 0.0) -> Markers:
+        """The kept markers as (dosage - centre) * scale, with `missing` for a missing call: by default, the centre."""
+        kept = np.flatnonzero(keep)
+        first = offsets_from(np.diff(dosages.first)[kept])
+        markers = cls(dosages.samples, np.empty(len(kept)), first, np.empty(first[-1], np.uint32), np.empty(first[-1]))
+        _standardise(dosages, kept, centre, scale, missing, markers)
+        return markers
+
+    def without_zeros(self) -> Markers:
+        kept = np.flatnonzero(self.change)
+        return self._replace(
+            first=np.searchsorted(kept, self.first), sample=self.sample[kept], change=self.change[kept]
+        )
+
+    def rows(self, chosen: Array, dtype: type = np.float64) -> Array:
+        """Some markers as a dense matrix."""
+        rows: Array = np.empty((len(chosen), self.samples), dtype)
+        _fill_rows(self, chosen, rows)
+        return rows
+
+
+def autosomal(ds: xr.Dataset, contigs: Categories, autosomes: int | None, dropped: Counter[str]) -> Array:
+    """Whether each variant lies on an autosome. PLINK numbers X, Y, XY and MT after the autosomes."""
+    if autosomes is not None and autosomes < 1:
+        raise InputError(f"The number of autosomes is {autosomes}, but must be at least 1.")
+    last = autosomes or (_HUMAN_AUTOSOMES if columns.has_plink_codes(ds) else None)
+    coded = {str(last + step) for step in range(1, 5)} if last else set()
+    bare = [re.sub("^CHR", "", name.upper()) for name in contigs.names]
+    excluded = np.array([name in _NOT_AUTOSOMES or name in coded for name in bare], bool)
+    counts = np.bincount(contigs.codes, minlength=len(bare))
+    if (present := np.flatnonzero(excluded & (counts > 0))).size:
+        hint = "; --autosomes N changes this" if not autosomes and any(bare[code] in coded for code in present) else ""
+        names = examples((contigs.names[code] for code in present), 8)
+        dropped[f"not on an autosome ({names}{hint})"] += int(counts[present].sum())
+    return ~excluded[contigs.codes]
+
+
+@kernel
+def _standardise(dosages: Dosages, kept: Array, centre: Array, scale: Array, missing: float, out: Markers) -> None:
+    for row, marker in enumerate(kept):
+        mean, factor, usual = centre[marker], scale[marker], dosages.usual[marker]
+        usual = out.usual[row] = missing if np.isnan(usual) else (usual - mean) * factor
+        own = slice(dosages.first[marker], dosages.first[marker + 1])
+        values, listed = dosages.value[own], dosages.sample[own]
+        changes, samples = out.change[out.first[row] :], out.sample[out.first[row] :]
+        for i in range(values.size):
+            changes[i] = (missing if np.isnan(values[i]) else (values[i] - mean) * factor) - usual
+            samples[i] = listed[i]
+
+
+@kernel
+def _fill_rows(markers: Markers, chosen: Array, rows: Array) -> None:
+    samples, changes = markers.sample, markers.change
+    for i, marker in enumerate(chosen):
+        row, usual = rows[i], markers.usual[marker]
+        row[:] = usual
+        for entry in range(uint64(markers.first[marker]), uint64(markers.first[marker + 1])):
+            row[samples[entry]] = usual + changes[entry]

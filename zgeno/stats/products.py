@@ -1,0 +1,141 @@
+"""Products of standardised markers: their n x n Gram matrix, and that matrix times a few vectors."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from zgeno.kernels import Array, kernel, summing_kernel, uint64
+from zgeno.stats import lapack
+from zgeno.stats.markers import Markers
+
+_SLAB_ROWS = 2048  # short enough for float32 sums to stay within 1e-6
+_SPARSE_SHARE = 0.12  # of samples listed, below which visiting the pairs beats BLAS
+
+
+class Gram:
+    """The sum of each marker's outer product with itself, added in place.
+
+    A marker `u + x`, with constant u and sparse x, adds `x x'` at its listed samples, and `u x` and `u u` to a
+    correction that is spread over the matrix once, at the end. Common markers go through BLAS instead.
+    """
+
+    def __init__(self, samples: int, dtype: type = np.float32) -> None:
+        self.markers = 0
+        self._lower = np.zeros((samples, samples))
+        self._correction = np.zeros(samples)
+        self._dtype = dtype
+        self._slab: Array | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_slab": None}
+
+    def add(self, markers: Markers) -> None:
+        self.markers += len(markers.usual)
+        sparse = np.diff(markers.first) < _SPARSE_SHARE * markers.samples
+        _add_pairs(markers, np.flatnonzero(sparse), self._lower, self._correction)
+        common = np.flatnonzero(~sparse)
+        for chosen in np.array_split(common, -(-len(common) // _SLAB_ROWS)) if len(common) else ():
+            rows = markers.rows(chosen, self._dtype)
+            if self._dtype == np.float64:
+                lapack.add_gram(rows, self._lower, keep=True)
+                continue
+            self._slab = np.empty(self._lower.shape, np.float32) if self._slab is None else self._slab
+            lapack.add_gram(rows, self._slab, keep=False)
+            _add_lower(self._slab, self._lower)
+
+    def absorb(self, other: Gram) -> Gram:
+        self.markers += other.markers
+        self._lower += other._lower
+        self._correction += other._correction
+        return self
+
+    def finish(self) -> Array:
+        """The whole symmetric matrix, in this object's own memory."""
+        self._slab = None
+        _correct_and_mirror(self._lower, self._correction)
+        return self._lower
+
+
+def project(markers: Markers, vectors: Array) -> Array:
+    """markers @ vectors, for (samples, k) vectors."""
+    projections = np.outer(markers.usual, vectors.sum(axis=0))
+    _gather(markers, vectors, projections)
+    return projections
+
+
+def add_combination(markers: Markers, weights: Array, sums: Array) -> None:
+    """Add markers.T @ weights to (samples, k) `sums`."""
+    sums += markers.usual @ weights
+    _spread(markers, weights, sums)
+
+
+@summing_kernel
+def _add_pairs(markers: Markers, chosen: Array, lower: Array, correction: Array) -> None:
+    """Go a sample at a time, so that all updates fall in one row of the matrix, which stays in cache."""
+    first, samples = markers.first, markers.samples
+    offsets, constant = np.zeros(samples + 2, np.int64), 0.0
+    for marker in chosen:
+        constant += markers.usual[marker] ** 2
+        for entry in range(first[marker], first[marker + 1]):
+            offsets[markers.sample[entry] + 2] += 1
+            correction[markers.sample[entry]] += markers.usual[marker] * markers.change[entry]
+    for sample in range(samples):
+        offsets[sample + 2] += offsets[sample + 1]
+        correction[sample] += constant / 2
+    owners, changes = np.empty(offsets[-1], np.uint32), np.empty(offsets[-1])
+    starts, size = np.empty(chosen.size, np.uint64), 0
+    for owner, marker in enumerate(chosen):
+        starts[owner] = size
+        size += first[marker + 1] - first[marker]
+        for entry in range(first[marker], first[marker + 1]):
+            cursor = markers.sample[entry] + 1
+            owners[offsets[cursor]], changes[offsets[cursor]] = owner, markers.change[entry]
+            offsets[cursor] += 1
+    # Each marker's list is rebuilt in order of sample, so it holds just the samples up to the current one.
+    stops, earlier, earlier_changes = starts.copy(), np.empty(size, np.uint32), np.empty(size)
+    for sample in range(samples):
+        row = lower[sample]
+        for entry in range(offsets[sample], offsets[sample + 1]):
+            owner, change = owners[entry], changes[entry]
+            earlier[stops[owner]], earlier_changes[stops[owner]] = sample, change
+            stops[owner] += uint64(1)
+            for other in range(starts[owner], stops[owner]):
+                row[earlier[other]] += change * earlier_changes[other]
+
+
+@kernel
+def _add_lower(slab: Array, lower: Array) -> None:
+    for i in range(len(lower)):
+        source, target = slab[i], lower[i]
+        for j in range(i + 1):
+            target[j] += source[j]
+
+
+@kernel
+def _correct_and_mirror(matrix: Array, correction: Array) -> None:
+    size = len(matrix)
+    for top in range(0, size, 32):
+        for left in range(0, top + 1, 32):
+            for i in range(top, min(top + 32, size)):
+                for j in range(left, min(left + 32, i + 1)):
+                    matrix[i, j] = matrix[j, i] = matrix[i, j] + correction[i] + correction[j]
+
+
+@summing_kernel
+def _gather(markers: Markers, vectors: Array, projections: Array) -> None:
+    samples, changes, width = markers.sample, markers.change, vectors.shape[1]
+    for marker in range(len(projections)):
+        for entry in range(uint64(markers.first[marker]), uint64(markers.first[marker + 1])):
+            sample, change = samples[entry], changes[entry]
+            for k in range(width):
+                projections[marker, k] += change * vectors[sample, k]
+
+
+@summing_kernel
+def _spread(markers: Markers, weights: Array, sums: Array) -> None:
+    samples, changes, width = markers.sample, markers.change, sums.shape[1]
+    for marker in range(len(weights)):
+        for entry in range(uint64(markers.first[marker]), uint64(markers.first[marker + 1])):
+            sample, change = samples[entry], changes[entry]
+            for k in range(width):
+                sums[sample, k] += change * weights[marker, k]

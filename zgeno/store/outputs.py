@@ -1,0 +1,130 @@
+"""Writing results, so that a set of files appears whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zgeno.errors import InputError
+from zgeno.store.locations import Location, StorageOptions
+
+STANDARD_OUTPUT = "-"
+MISSING_CELL = "NA"
+
+
+class Outputs:
+    """Files that are staged until all are written. Naming them first refuses a clash before any work is done."""
+
+    def __init__(self, urls: Iterable[str], overwrite: bool, storage_options: StorageOptions) -> None:
+        self._targets = {url: Location.of(url, storage_options) for url in urls if url != STANDARD_OUTPUT}
+        self._staged: dict[str, str] = {}
+        for url, target in self._targets.items():
+            if target.fs.isdir(target.path):
+                raise InputError(f"{target.name} is a folder. Name a file.")
+            if not overwrite and target.exists() and not self._is_stream(url) and target.size():
+                raise InputError(f"{target.name} already exists. Choose another name, or replace it with --overwrite.")
+
+    def __enter__(self) -> Outputs:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        try:
+            for url, path in self._staged.items() if kind is None else ():
+                target = self._targets[url].resolved()
+                if target.is_local:
+                    shutil.move(path, target.path)
+                else:
+                    target.fs.put_file(path, target.path)
+        finally:
+            for path in self._staged.values():
+                with suppress(FileNotFoundError):
+                    os.remove(path)
+
+    def _is_stream(self, url: str) -> bool:
+        target = self._targets[url]
+        return target.is_local and target.path.startswith("/dev/") and not target.path.startswith("/dev/shm/")
+
+    @contextmanager
+    def open(self, url: str) -> Iterator[IO[bytes]]:
+        if url == STANDARD_OUTPUT:
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+            return
+        target, suffix = self._targets[url], f"{uuid.uuid4().hex}.part"
+        if self._is_stream(url):
+            path = target.path
+        else:
+            path = (
+                target.resolved().beside(suffix).path
+                if target.is_local
+                else os.path.join(tempfile.gettempdir(), suffix)
+            )
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            self._staged[url] = path
+        with open(path, "wb") as file:
+            yield file
+
+    def write_table(self, url: str, pieces: Iterable[Mapping[str, Any]]) -> None:
+        """Write pieces with the same columns: Parquet or gzip if the name says so, else tab-separated text."""
+        tables = (pa.table([_to_arrow(values) for values in piece.values()], list(piece)) for piece in pieces)
+        first = next(tables)
+        with self.open(url) as file:
+            if url.lower().endswith(".parquet"):
+                import pyarrow.parquet
+
+                with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+                    writer.write_table(first)
+                    for table in tables:
+                        writer.write_table(table)
+                return
+            with compressed(file, url) as stream:
+                stream.write(_as_lines([pa.chunked_array([[name]]) for name in first.column_names]))
+                stream.write(_as_lines(first.columns))
+                for table in tables:
+                    stream.write(_as_lines(table.columns))
+
+
+@contextmanager
+def compressed(file: IO[bytes], url: str) -> Iterator[Any]:
+    """Gzip what is written, if the name says so."""
+    if not url.lower().endswith(".gz"):
+        yield file
+        return
+    from isal import igzip
+
+    with igzip.IGzipFile("", "wb", fileobj=file) as stream:
+        yield stream
+
+
+def _to_arrow(values: Any) -> pa.Array:
+    """NaN, None and masked values become null."""
+    if np.ma.isMaskedArray(values):
+        return pa.array(values.data, mask=np.ma.getmaskarray(values))
+    return pa.array(values, pa.string() if values.dtype.kind in "OU" else None, from_pandas=True)
+
+
+def _as_lines(columns: list[pa.ChunkedArray]) -> bytes | memoryview:
+    if not len(columns[0]):
+        return b""
+    cells = [_quoted(column) if column.type == pa.string() else column.cast(pa.string()) for column in columns]
+    lines = pc.binary_join_element_wise(*cells, "\t", null_handling="replace", null_replacement=MISSING_CELL)
+    lines = pc.binary_join_element_wise(lines, "", "\n").combine_chunks()
+    return memoryview(lines.buffers()[2])[: pc.sum(pc.binary_length(lines)).as_py()]
+
+
+def _quoted(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Quote, as CSV does, the rare cell that would otherwise break its row."""
+    breaks = pc.match_substring_regex(text, '^"|[\t\r\n]')
+    if not pc.any(breaks).as_py():
+        return text
+    return pc.if_else(breaks, pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', ""), text)

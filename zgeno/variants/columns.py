@@ -1,0 +1,167 @@
+"""A dataset's variables in their usual shape, whatever `where`, `concat` or `isel` has done to them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from zgeno.errors import InputError
+from zgeno.kernels import Array
+from zgeno.variants import schema
+from zgeno.variants.batch import Categories
+from zgeno.variants.schema import ALLELES, CONTIGS, SAMPLES, VARIANTS
+
+AS_STORED = "zgeno_as_stored"  # a key of `encoding`, which a variable loses when the user replaces it
+
+
+def genotypes(ds: xr.Dataset) -> xr.Variable:
+    """The genotypes as (variants, samples, ploidy). An axis that `isel` removed comes back with length 1."""
+    if not isinstance(ds, xr.Dataset):
+        raise InputError(f"Expected an xarray Dataset, as from zgeno.open_dataset, not {type(ds).__name__}.")
+    if schema.GENOTYPE not in ds.variables:
+        raise InputError(f"The dataset has no {schema.GENOTYPE} variable.")
+    variable, dims = ds.variables[schema.GENOTYPE], schema.FIELDS[schema.GENOTYPE].dims
+    if not set(variable.dims) <= set(dims) or variable.dtype.kind not in "iufb":
+        raise InputError(f"{schema.GENOTYPE} must hold numbers over {dims}, not {variable.dtype} over {variable.dims}.")
+    if variable.chunks is None and not variable._in_memory:
+        variable = variable.chunk(
+            {dim: variable.encoding.get("preferred_chunks", {}).get(dim, -1) for dim in variable.dims}
+        )
+    return variable if variable.dims == dims else variable.set_dims(dims)
+
+
+def column(ds: xr.Dataset, name: str, dims: tuple[str, ...]) -> xr.Variable | None:
+    """A variable over just `dims`. If it was broadcast over others, it gives its first value that is not masked."""
+    if name not in ds.variables:
+        return None
+    variable = ds.variables[name].to_base_variable()
+    if extra := [dim for dim in variable.dims if dim not in dims]:
+        variable = xr.apply_ufunc(
+            _first_known,
+            variable,
+            input_core_dims=[extra],
+            kwargs={"axes": len(extra)},
+            dask="parallelized",
+            output_dtypes=[variable.dtype],
+            dask_gufunc_kwargs={"allow_rechunk": True},
+        )
+    if variable.dims == dims:
+        return variable
+    sizes = {**genotypes(ds).sizes, **ds.sizes}
+    return variable.set_dims({dim: sizes.get(dim, 1) for dim in dims})
+
+
+def _first_known(values: Array, axes: int) -> Array:
+    values = values.reshape(*values.shape[:-axes], np.prod(values.shape[-axes:], dtype=int))
+    if not values.shape[-1]:
+        return np.zeros(values.shape[:-1], values.dtype)
+    return np.take_along_axis(values, np.argmax(pd.notna(values), axis=-1)[..., None], axis=-1)[..., 0]
+
+
+def coordinates(ds: xr.Dataset, dims: Iterable[Hashable]) -> dict[Hashable, xr.Variable]:
+    """The coordinates that a result over `dims` inherits."""
+    return {name: own.variable for name, own in ds.coords.items() if own.dims and set(own.dims) <= set(dims)}
+
+
+def as_integers(values: Array, missing: int = -1) -> Array:
+    """Integers again, after masking has made them floats."""
+    return (np.where(np.isnan(values), missing, values) if values.dtype.kind == "f" else values).astype(np.int64)
+
+
+def as_text(values: Any, missing: str = schema.MISSING_TEXT) -> Array:
+    """An array of `str` objects from any kind of array."""
+    values = np.asarray(values)
+    objects = np.char.decode(values).astype(object) if values.dtype.kind == "S" else values.astype(object)
+    if pd.api.types.infer_dtype(objects.reshape(-1), skipna=False) in ("string", "empty"):
+        return objects
+    return np.frompyfunc(lambda value: missing if pd.isna(value) else str(value), 1, 1)(objects)
+
+
+def sample_ids(ds: xr.Dataset) -> Array:
+    """The samples' names: `sample_id` or the labels of `samples`, whichever the user set last."""
+    ids, labels = column(ds, schema.SAMPLE_ID, (SAMPLES,)), column(ds, SAMPLES, (SAMPLES,))
+    if ids is None:
+        return as_text(np.arange(genotypes(ds).sizes[SAMPLES]) if labels is None else labels.values)
+    names = as_text(ids.values)
+    if labels is None or labels.dtype.kind in "iu" or np.array_equal(names, as_text(labels.values)):
+        return names
+    ids_stored, labels_stored = (AS_STORED in ds.variables[name].encoding for name in (schema.SAMPLE_ID, SAMPLES))
+    if ids_stored == labels_stored:
+        raise InputError(
+            "sample_id and the labels of the samples dimension disagree. Make them the same, for example with "
+            "ds.assign_coords(samples=ds.sample_id.values)."
+        )
+    return names if labels_stored else as_text(labels.values)
+
+
+def contigs(ds: xr.Dataset) -> Categories:
+    """Each variant's contig. Names that the dataset declares keep their order; an unknown contig is named '.'."""
+    codes = column(ds, schema.CONTIG, (VARIANTS,))
+    if codes is None:
+        return Categories(np.zeros(genotypes(ds).sizes[VARIANTS], np.int32), [schema.MISSING_TEXT])
+    if codes.dtype.kind not in "iuf":
+        return _categories(as_text(codes.values))
+    numbers = as_integers(codes.values)
+    if schema.CONTIG_ID not in ds.variables:
+        return _categories(np.where(numbers < 0, schema.MISSING_TEXT, as_text(numbers)))
+    # After `concat` of datasets with different contigs, each variant has a table of its own.
+    by_variant = VARIANTS in ds.variables[schema.CONTIG_ID].dims
+    table = column(ds, schema.CONTIG_ID, (VARIANTS, CONTIGS) if by_variant else (CONTIGS,))
+    assert table is not None
+    if numbers.max(initial=-1) >= table.shape[-1]:
+        raise InputError(f"{schema.CONTIG} holds {numbers.max()}, but {schema.CONTIG_ID} has {table.shape[-1]} names.")
+    if by_variant:
+        return _categories(
+            np.where(numbers < 0, schema.MISSING_TEXT, as_text(table.values[np.arange(len(numbers)), numbers]))
+        )
+    names = [*as_text(table.values), *[schema.MISSING_TEXT] * int(numbers.min(initial=0) < 0)]
+    known: dict[str, int] = {}
+    return Categories(Categories(np.maximum(numbers, -1), names).recoded(known), list(known))
+
+
+def _categories(names: Array) -> Categories:
+    codes, distinct = pd.factorize(names)
+    return Categories(codes, list(distinct))
+
+
+def has_plink_codes(ds: xr.Dataset) -> bool:
+    return schema.CONTIG_ID in ds.variables and bool(ds.variables[schema.CONTIG_ID].attrs.get(schema.PLINK_CODES))
+
+
+def positions(ds: xr.Dataset) -> Array:
+    variable = column(ds, schema.POSITION, (VARIANTS,))
+    size = genotypes(ds).sizes[VARIANTS]
+    return np.full(size, schema.MISSING_POSITION) if variable is None else as_integers(variable.values)
+
+
+def lengths(ds: xr.Dataset) -> Array:
+    """The bases of the reference that each variant covers."""
+    if (variable := column(ds, schema.LENGTH, (VARIANTS,))) is not None:
+        return as_integers(variable.values, 1)
+    return np.array([len(allele) for allele in alleles(ds)[:, 0]], np.int64)
+
+
+def identifiers(ds: xr.Dataset) -> Array:
+    variable = column(ds, schema.ID, (VARIANTS,))
+    size = genotypes(ds).sizes[VARIANTS]
+    return np.full(size, schema.MISSING_TEXT, object) if variable is None else as_text(variable.values)
+
+
+def alleles(ds: xr.Dataset) -> Array:
+    """The (variants, alleles) table, padded with empty strings; '.' throughout if the dataset names none."""
+    variable = column(ds, schema.ALLELE, (VARIANTS, ALLELES))
+    if variable is None:
+        return np.full((genotypes(ds).sizes[VARIANTS], allele_width(ds)), schema.MISSING_TEXT, object)
+    return as_text(variable.values, "")
+
+
+def allele_width(ds: xr.Dataset) -> int:
+    """The length of the alleles axis, or what the genotypes need where there is none."""
+    if ALLELES in ds.sizes:
+        return ds.sizes[ALLELES]
+    calls = genotypes(ds)
+    return int(max(1, calls.max(skipna=True).values if calls.size else 1)) + 1

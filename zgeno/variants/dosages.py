@@ -1,0 +1,122 @@
+"""Each sample's copies of an allele, as exceptions to the usual number: the form that statistics multiply."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from zgeno.codecs.block import MISSING, PADDING, Block
+from zgeno.kernels import Array, int64, kernel, uint32, uint64
+
+ANY_ALT = 0
+# A call's counted, missing and padded slots are summed as three fields of one integer.
+_FIELD = 20
+_MASK = (1 << _FIELD) - 1
+
+
+class Dosages(NamedTuple):
+    """A *marker* is one ALT of a variant, or all of them together. NaN stands for a call with any allele missing.
+
+    A call of lower ploidy than others at its site is scaled up, so a male's X counts 0 or 2 beside females.
+    """
+
+    samples: int
+    usual: Array  # for each marker, the dosage of the samples that are not listed
+    first: Array  # marker m owns entries first[m] to first[m + 1]
+    sample: Array
+    value: Array
+    ploidy: Array  # the greatest among a marker's whole calls
+    called: Array  # how many samples have a whole call
+    total: Array  # the sum of their dosages
+    squares: Array  # and of the squares
+
+    @classmethod
+    def of(cls, block: Block, variants: Array | None = None, alleles: Array | None = None) -> Dosages:
+        """Markers of the given variants and ALT indices; by default, one for all ALTs of each variant."""
+        variants = np.arange(block.variants) if variants is None else variants
+        alleles = np.full(len(variants), ANY_ALT) if alleles is None else alleles
+        most = np.minimum(np.diff(block.first_carrier[block.first_row])[variants], block.samples).sum() + 1
+        usual, ploidy, called, total, squares = np.empty((5, len(variants)))
+        entries = np.zeros(len(variants) + 1, np.int64), np.empty(most, np.uint32), np.empty(most)
+        dosages = cls(block.samples, usual, *entries, ploidy, called, total, squares)
+        _count_copies(block, variants, alleles, dosages)
+        return dosages
+
+    @property
+    def mean(self) -> Array:
+        return self.total / np.maximum(self.called, 1)
+
+    @property
+    def frequency(self) -> Array:
+        return self.mean / np.maximum(self.ploidy, 1)
+
+    @property
+    def sum_of_squares(self) -> Array:
+        """About the mean."""
+        return np.maximum(self.squares - self.total * self.mean, 0)
+
+
+def alt_markers(block: Block) -> tuple[Array, Array]:
+    """The variant and allele of each ALT that some sample carries, in order; and ALT 1 of variants with none."""
+    variants = np.append(block.row_variants, np.arange(block.variants))
+    alleles = np.append(block.allele, block.background).astype(np.int64)
+    carried = alleles > 0
+    bare = np.flatnonzero(np.bincount(variants[carried], minlength=block.variants) == 0)
+    variants, alleles = np.append(variants[carried], bare), np.append(alleles[carried], np.ones(len(bare), np.int64))
+    order = np.lexsort((alleles, variants))
+    return variants[order], alleles[order]
+
+
+@kernel
+def _contribution(value: int, allele: int) -> int:
+    if value == MISSING:
+        return 1 << _FIELD
+    if value == PADDING:
+        return 1 << 2 * _FIELD
+    return int(value == allele if allele != ANY_ALT else value > 0)
+
+
+@kernel
+def _whole_ploidy(fields: int, ploidy: int) -> int:
+    return 0 if fields >> _FIELD & _MASK else ploidy - (fields >> 2 * _FIELD)
+
+
+@kernel
+def _dosage(fields: int, ploidy: int, site_ploidy: int) -> float:
+    if fields <= _MASK:
+        return float(fields)
+    own = _whole_ploidy(fields, ploidy)
+    return (fields & _MASK) * site_ploidy / own if own > 0 else np.nan
+
+
+@kernel
+def _count_copies(block: Block, variants: Array, alleles: Array, out: Dosages) -> None:
+    ploidy, listed, values = uint32(block.ploidy), out.sample, out.value
+    changes, seen = np.zeros(block.samples, np.int64), np.zeros(block.samples, np.bool_)
+    size = uint64(0)
+    for marker, variant in enumerate(variants):
+        background = _contribution(block.background[variant], alleles[marker])
+        start = size
+        for row in range(block.first_row[variant], block.first_row[variant + 1]):
+            change = _contribution(block.allele[row], alleles[marker]) - background
+            for slot in block.carriers[block.first_carrier[row] : block.first_carrier[row + 1] if change else 0]:
+                sample = uint32(slot >> 1) if ploidy == 2 else uint32(slot // ploidy)
+                listed[size] = sample
+                size += uint64(not seen[sample])
+                seen[sample] = True
+                changes[sample] += change
+        fields, unlisted = background * block.ploidy, block.samples - int64(size - start)
+        site_ploidy = _whole_ploidy(fields, block.ploidy) if unlisted else 0
+        for entry in range(start, size if site_ploidy < block.ploidy else start):
+            site_ploidy = max(site_ploidy, _whole_ploidy(fields + changes[listed[entry]], block.ploidy))
+        usual = out.usual[marker] = _dosage(fields, block.ploidy, site_ploidy)
+        called, total, squares = (0, 0.0, 0.0) if np.isnan(usual) else (unlisted, unlisted * usual, unlisted * usual**2)
+        for entry in range(start, size):
+            sample = listed[entry]
+            value = values[entry] = _dosage(fields + changes[sample], block.ploidy, site_ploidy)
+            changes[sample], seen[sample] = 0, False
+            if not np.isnan(value):
+                called, total, squares = called + 1, total + value, squares + value * value
+        out.first[marker + 1], out.ploidy[marker] = size, site_ploidy
+        out.called[marker], out.total[marker], out.squares[marker] = called, total, squares

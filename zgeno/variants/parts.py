@@ -1,0 +1,189 @@
+"""A dataset's genotypes as blocks, a part for each task: straight from the chunks if they are provably the
+stored ones, and otherwise from whatever values the dataset now holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+import xarray as xr
+
+from zgeno.codecs import genotypes as codec
+from zgeno.codecs.block import MAX_ALLELE, MISSING, PADDING, Block, join_samples, join_variants
+from zgeno.codecs.framing import require
+from zgeno.errors import InputError
+from zgeno.kernels import Array
+from zgeno.store.arrays import by_chunk
+from zgeno.store.metadata import ArraySpec, Encoding
+from zgeno.store.parallel import compute_within_task
+from zgeno.store.reading import Store
+from zgeno.variants import columns, schema
+from zgeno.variants.views import view_of
+
+BLOCK_CARRIERS = 1 << 26  # a stripe with more is handed out in pieces
+_DENSE_SLOTS = 1 << 22
+
+Indices: TypeAlias = Array | range
+Cache: TypeAlias = dict[Any, Block]
+
+
+@dataclass(frozen=True, eq=False)
+class SampleTiles:
+    """Which stored samples a view holds: for each chunk of them, their places in the view and in the chunk."""
+
+    store: Store
+    spec: ArraySpec
+    tiles: list[tuple[int, Array, Array | None]]  # None stands for all of the chunk's samples, in order
+    order: Array | None  # what puts the tiles, side by side, in the view's order
+
+    @classmethod
+    def of(cls, store: Store, spec: ArraySpec, samples: Array) -> SampleTiles:
+        tiles = []
+        for number, places, own in by_chunk(samples, spec.chunks[1]):
+            whole = np.array_equal(own, np.arange(_extent(spec, 1, number)))
+            tiles.append((number, places, None if whole else own))
+        order = np.argsort(np.concatenate([np.empty(0, int), *(tile[1] for tile in tiles)]))
+        return cls(store, spec, tiles, None if (np.diff(order) == 1).all() else order)
+
+    def decode(self, stripe: int, tile: int, carriers: bool) -> Block:
+        shape = _extent(self.spec, 0, stripe), _extent(self.spec, 1, tile), (*self.spec.chunks, 1)[2]
+        index = (stripe, tile, 0)[: len(self.spec.shape)]
+        block = self.store.read_chunk(self.spec, index, partial(_decode_exactly, shape, carriers))
+        return Block.uniform(np.full(shape[0], self.spec.fill), shape[1], 1) if block is None else block
+
+
+def _extent(spec: ArraySpec, axis: int, number: int) -> int:
+    return min(spec.chunks[axis], spec.shape[axis] - number * spec.chunks[axis])
+
+
+def _decode_exactly(shape: tuple[int, int, int], carriers: bool, chunk: bytes) -> Block:
+    block = codec.decode(chunk, shape, carriers)
+    require((block.variants, block.samples) == shape[:2], "its shape is not its array's")
+    return block
+
+
+@dataclass(frozen=True, eq=False)
+class StoredPart:
+    """Some variants of one stripe of chunks."""
+
+    variants: Indices  # their places in the dataset
+    source: SampleTiles
+    stripe: int
+    rows: Array | None  # their places in the stripe, unless they are all of it
+
+    def tiles(self, counts_suffice: bool = False) -> Iterator[tuple[Array, Block]]:
+        """For each chunk of samples: its block, and each sample's place in the dataset, or -1 if it is left out."""
+        for number, places, own in self.source.tiles:
+            block = self._decode(number, self.rows, not (counts_suffice and own is None))
+            if own is not None:
+                places, picked = np.full(block.samples, -1), places
+                places[own] = picked
+            yield places, block
+
+    def blocks(self, cache: Cache | None = None) -> Iterator[tuple[Array, Block]]:
+        """Blocks across all samples, each with its variants' places in the dataset.
+
+        A `cache` keeps the last chunk decoded, for a task that comes back to it.
+        """
+        variants, tiles = np.asarray(self.variants), self.source.tiles
+        pieces: list[Any] = [slice(None)]
+        if len(tiles) > 1:
+            counts = (self._decode(tile[0], self.rows, False) for tile in tiles)
+            carriers = sum(block.first_carrier[block.first_row[1:]] for block in counts)
+            pieces = np.split(np.arange(len(variants)), np.flatnonzero(np.diff(carriers // BLOCK_CARRIERS)) + 1)
+        for piece in pieces:
+            rows = self.rows if len(pieces) == 1 else piece if self.rows is None else self.rows[piece]
+            blocks = []
+            for number, _, own in tiles:
+                block = self._decode(number, rows, True, cache)
+                blocks.append(block if own is None else block.take_samples(own))
+            block = join_samples(blocks) if blocks else Block.uniform(np.zeros(len(variants)), 0, 1)
+            yield variants[piece], block if self.source.order is None else block.take_samples(self.source.order)
+
+    def _decode(self, tile: int, rows: Array | None, carriers: bool, cache: Cache | None = None) -> Block:
+        cache, key = {} if cache is None else cache, (self.stripe, tile)
+        if key not in cache:
+            cache.clear()
+            cache[key] = self.source.decode(self.stripe, tile, carriers)
+        return cache[key] if rows is None else cache[key].take_variants(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class DensePart:
+    """Some variants of a NumPy or Dask array of any numeric type, in which NaN is missing."""
+
+    variants: Indices
+    calls: Any
+    rows: Array | None
+    alleles: int
+
+    def tiles(self, counts_suffice: bool = False) -> Iterator[tuple[Array, Block]]:
+        for _, block in self.blocks():
+            yield np.arange(block.samples), block
+
+    def blocks(self, cache: Cache | None = None) -> Iterator[tuple[Array, Block]]:
+        calls = compute_within_task(self.calls)
+        calls = calls if self.rows is None else calls[self.rows]
+        step = max(1, _DENSE_SLOTS // max(1, calls[:1].size))
+        blocks = [
+            Block.from_dense(checked_calls(calls[at : at + step], self.alleles)) for at in range(0, len(calls), step)
+        ]
+        yield np.asarray(self.variants), join_variants(blocks)
+
+
+Part: TypeAlias = StoredPart | DensePart
+
+
+def checked_calls(calls: Array, alleles: int = MAX_ALLELE + 1) -> Array:
+    """Allele indices as integers, with MISSING for NaN."""
+    if calls.dtype.kind == "f":
+        calls = np.where(np.isnan(calls), MISSING, calls)
+    for value in (calls.min(initial=0).item(), calls.max(initial=0).item()):
+        if not PADDING <= value < min(alleles, MAX_ALLELE + 1):
+            raise InputError(
+                f"{schema.GENOTYPE} holds {value}, but a call is an allele index below {alleles}, "
+                f"{MISSING} or NaN for missing, or {PADDING} for padding."
+            )
+    if calls.dtype.kind == "f" and not np.array_equal(calls, whole := calls.astype(np.int16)):
+        raise InputError(f"{schema.GENOTYPE} holds {calls[calls != whole][0]}, but allele indices are whole numbers.")
+    return calls
+
+
+def parts_of(ds: xr.Dataset, wanted: Array | None = None, variable: xr.Variable | None = None) -> list[Part]:
+    """The parts that hold the `wanted` variants (ascending; all by default) of the genotypes, or of other calls."""
+    variable = columns.genotypes(ds) if variable is None else variable
+    view = view_of(variable)
+    if view is None or view.spec.encoding is not Encoding.GENOTYPES:
+        return _dense_parts(variable, wanted, ds.sizes.get(schema.ALLELES, MAX_ALLELE + 1))
+    source = SampleTiles.of(view.store, view.spec, view.stored(1))
+    chunk = view.spec.chunks[0]
+    if wanted is None and schema.VARIANTS not in view.picks:
+        starts = range(0, view.shape[0], chunk)
+        return [StoredPart(range(at, min(at + chunk, view.shape[0])), source, at // chunk, None) for at in starts]
+    wanted = np.arange(view.shape[0]) if wanted is None else wanted
+    return [
+        StoredPart(wanted[places], source, stripe, None if len(rows) == _extent(view.spec, 0, stripe) else rows)
+        for stripe, places, rows in by_chunk(view.stored(0, wanted), chunk)
+    ]
+
+
+def _dense_parts(variable: xr.Variable, wanted: Array | None, alleles: int) -> list[Part]:
+    calls = variable.data if variable.ndim == 3 else variable.data[:, :, None]
+    # Parts end where Dask's chunks do, so that no chunk is computed twice, unless they would be too large.
+    step = max(1, min(8192, (1 << 26) // max(1, calls.shape[1] * calls.shape[2])))
+    most = max(step, (1 << 30) // max(1, calls.shape[1] * calls.shape[2] * calls.dtype.itemsize))
+    bounds = [0]
+    for end in accumulate(variable.chunks[0]) if variable.chunks else [*range(0, len(calls), step), len(calls)]:
+        if end - bounds[-1] >= step // 4 + 1 or end == len(calls):
+            bounds += [*range(bounds[-1] + most, end, most), end]
+    parts: list[Part] = []
+    for start, stop in pairwise(bounds):
+        own: Indices = range(start, stop) if wanted is None else wanted[slice(*np.searchsorted(wanted, [start, stop]))]
+        if len(own):
+            rows = None if len(own) == stop - start else np.asarray(own) - start
+            parts.append(DensePart(own, calls[start:stop], rows, alleles))
+    return parts

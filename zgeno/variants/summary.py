@@ -1,0 +1,44 @@
+"""A description of a store from its metadata, without loading Numba, xarray or Dask."""
+
+from collections import Counter
+from typing import Any
+
+from zgeno.store.locations import StorageOptions, Url
+from zgeno.store.metadata import METADATA
+from zgeno.store.reading import open_store
+from zgeno.variants import schema
+
+
+def info(store: Url, *, storage_options: StorageOptions = None) -> dict[str, Any]:
+    """Describe a store: its sizes, provenance, and each array's shape, type, codecs and stored bytes.
+
+    Examples
+    --------
+    >>> summary = zgeno.info("cohort.zarr")
+    >>> summary["variants"], summary["samples"], summary["arrays"]["call_genotype"]["dtype"]
+    (900, 60, 'int8')
+    """
+    opened = open_store(store, schema.KIND, storage_options)
+    stored = Counter[str]()
+    for entry in opened.manifest:
+        stored[entry.key.rpartition("/")[0]] += entry.length
+    sizes = {dim: size for spec in opened.arrays.values() for dim, size in zip(spec.dims, spec.shape, strict=True)}
+    own = opened.attrs["zgeno"]
+    return {
+        "kind": own["kind"],
+        "format_version": own["format_version"],
+        **{dim: sizes[dim] for dim in (schema.VARIANTS, schema.SAMPLES, schema.PLOIDY, schema.ALLELES, schema.CONTIGS)},
+        "bytes": stored.total() + (opened.root / METADATA).size(),
+        "provenance": own["provenance"],
+        "arrays": {
+            name: {
+                "dimensions": list(spec.dims),
+                "shape": list(spec.shape),
+                "chunks": list(spec.chunks),
+                "dtype": spec.to_json()["data_type"],
+                "codecs": list(spec.encoding.value),
+                "bytes": stored[spec.path],
+            }
+            for name, spec in sorted(opened.arrays.items())
+        },
+    }

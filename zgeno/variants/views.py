@@ -1,0 +1,118 @@
+"""A stored array narrowed to some variants and samples, and the proof that a Dask array is just that."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+from weakref import WeakValueDictionary
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+import xxhash
+
+from zgeno.kernels import Array
+from zgeno.store.arrays import read_array
+from zgeno.store.metadata import ArraySpec
+from zgeno.store.reading import Store
+from zgeno.variants.schema import SAMPLES, VARIANTS
+
+# Dask names an array by how it was made, and any operation on it gives another name. So a name found here
+# proves that the array still holds the view's values. A view lives as long as a graph holds it.
+_BY_DASK_NAME: WeakValueDictionary[str, View] = WeakValueDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """An array-like whose reads decode only the chunks that they touch."""
+
+    store: Store
+    spec: ArraySpec
+    picks: dict[str, Array]  # stored indices, for each narrowed axis
+    token: str
+
+    @classmethod
+    def of(cls, store: Store, spec: ArraySpec) -> View:
+        identity = f"{store.generation} {store.root.fs._fs_token} {store.root.path} {spec.path}"
+        return cls(store, spec, {}, xxhash.xxh3_128_hexdigest(identity.encode(errors="replace")))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        _BY_DASK_NAME.setdefault(self.dask_name, self)
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+    @property
+    def dask_name(self) -> str:
+        return f"zgeno-{self.token}"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        sizes = zip(self.spec.dims, self.spec.shape, strict=True)
+        return tuple(len(self.picks[dim]) if dim in self.picks else size for dim, size in sizes)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.spec.shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.spec.dtype
+
+    def stored(self, axis: int, key: Any = slice(None)) -> Array:
+        """The stored indices behind a slice, an index or an array of indices along one axis."""
+        if isinstance(key, slice):
+            key = np.arange(*key.indices(self.shape[axis]))
+        indices = np.atleast_1d(key) % max(1, self.shape[axis])
+        return self.picks[self.spec.dims[axis]][indices] if self.spec.dims[axis] in self.picks else indices
+
+    def __getitem__(self, key: Any) -> Array:
+        """Index each axis independently."""
+        key = key if isinstance(key, tuple) else (key,)
+        key += (slice(None),) * (self.ndim - len(key))
+        values = read_array(self.store, self.spec, [self.stored(axis, own) for axis, own in enumerate(key)])
+        return values[(*(0 if isinstance(own, int | np.integer) else slice(None) for own in key), ...)]
+
+    def narrowed(self, indices: dict[str, Array]) -> View:
+        picks, digest = dict(self.picks), xxhash.xxh3_128(self.token.encode())
+        for axis, dim in enumerate(self.spec.dims):
+            if dim in indices:
+                picks[dim] = self.stored(axis, indices[dim])
+                digest.update(f"{dim} {len(picks[dim])}".encode() + picks[dim].astype(np.int64).tobytes())
+        return replace(self, picks=picks, token=digest.hexdigest())
+
+    def chunk_sizes(self, axis: int) -> tuple[int, ...]:
+        """Dask's chunks: the stored ones along variants and samples, and any other axis whole."""
+        dim, size, chunk = self.spec.dims[axis], self.shape[axis], self.spec.chunks[axis]
+        if dim not in (VARIANTS, SAMPLES) or not size:
+            return (size,)
+        if dim == VARIANTS and dim in self.picks:
+            ends = np.flatnonzero(np.diff(self.picks[dim] // chunk)) + 1
+            return tuple(np.diff(ends, prepend=0, append=size).tolist())
+        return (chunk,) * (size // chunk) + (size % chunk,) * (size % chunk > 0)
+
+    def to_dask(self) -> da.Array:
+        view = _BY_DASK_NAME.setdefault(self.dask_name, self)
+        chunks = tuple(map(view.chunk_sizes, range(view.ndim)))
+        meta = np.empty((0,) * view.ndim, view.dtype)
+        return da.from_array(view, chunks, name=view.dask_name, asarray=False, fancy=False, meta=meta)
+
+
+def view_of(variable: xr.Variable) -> View | None:
+    """The view behind a variable, if nothing has been done to the variable since it was made."""
+    view = None if variable.chunks is None else _BY_DASK_NAME.get(variable.data.name)
+    return view if view and (variable.dims, variable.shape) == (view.spec.dims, view.shape) else None
+
+
+def narrow(ds: xr.Dataset, indices: dict[str, Array]) -> xr.Dataset:
+    """As `isel` with ascending variants and distinct samples, but stored variables stay provably stored."""
+    narrowed = {}
+    for name, variable in ds.variables.items():
+        if indices.keys() & set(variable.dims) and (view := view_of(variable)):
+            narrowed[name] = xr.Variable(
+                variable.dims, view.narrowed(indices).to_dask(), variable.attrs, variable.encoding
+            )
+    rest = ds.drop_vars(narrowed).isel(indices, missing_dims="ignore")
+    rest = rest.assign_coords({name: variable for name, variable in narrowed.items() if name in ds.coords})
+    return rest.assign({name: variable for name, variable in narrowed.items() if name not in ds.coords})
