@@ -22,11 +22,7 @@ def encode(block: Block) -> bytes:
     """Code a block. The order of carriers within its rows may change."""
     counts = np.diff(block.first_carrier)
     listed, common = _split_rows(block, _LISTED_UP_TO)
-    mode, stream = PBWT, pbwt.encode(block, common, _SORTS_FROM)
-    share = counts[common] / max(1, block.slots)
-    bits = -block.slots * np.sum(share * np.log2(share) + (1 - share) * np.log2(np.maximum(1 - share, 1e-9)))
-    if 8 * len(stream) > _GOOD_RUNS * bits and len(other := parents.encode(block, common)) < len(stream):
-        mode, stream = PARENTS, other
+    mode, stream = _encode_common(block, common)
     padded = counts[block.allele == PADDING]
     summary = [
         block.background.astype(np.int32) - PADDING,
@@ -65,6 +61,19 @@ def decode(chunk: Bytes, shape: tuple[int, ...], carriers: bool = True) -> Block
     else:
         parents.decode(streams[2], block, common)
     return block
+
+
+def _encode_common(block: Block, rows: Array) -> tuple[int, bytes]:
+    runs = _encode_as(PBWT, block, rows)
+    share = np.diff(block.first_carrier)[rows] / max(1, block.slots)
+    bits = -block.slots * np.sum(share * np.log2(share) + (1 - share) * np.log2(np.maximum(1 - share, 1e-9)))
+    if 8 * len(runs[1]) <= _GOOD_RUNS * bits:
+        return runs
+    return min(runs, _encode_as(PARENTS, block, rows), key=lambda coded: len(coded[1]))
+
+
+def _encode_as(mode: int, block: Block, rows: Array) -> tuple[int, bytes]:
+    return mode, pbwt.encode(block, rows, _SORTS_FROM) if mode == PBWT else parents.encode(block, rows)
 
 
 def _split_rows(block: Block, listed_up_to: int) -> tuple[Array, Array]:

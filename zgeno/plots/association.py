@@ -45,7 +45,7 @@ def plot_manhattan(result: xr.Dataset, trait: str | None = None) -> Figure:
     axes.axhline(-np.log10(_GENOME_WIDE), color=ALERT, linewidth=0.8, linestyle="--")
     centres = offsets + widths / 2
     labelled: list[int] = []
-    for code in np.flatnonzero(widths >= 0.004 * widths.sum()):
+    for code in np.flatnonzero(widths >= 0.004 * widths.sum()).tolist():
         if not labelled or centres[code] - centres[labelled[-1]] > 0.014 * centres[-1]:
             labelled.append(code)
     labels = [str(names[code])[:20] for code in labelled]

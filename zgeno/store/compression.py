@@ -2,6 +2,7 @@
 
 import io
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
@@ -72,5 +73,5 @@ def reporting_damage(name: str) -> Iterator[None]:
         yield
     except EOFError:
         raise InputError(f"{name} is cut short: its compressed data stop early. Copy or download it again.") from None
-    except (BadGzipFile, IsalError) as error:
+    except (BadGzipFile, IsalError, zlib.error) as error:  # type: ignore[misc]  # isal's stub is wrong
         raise damaged(name, error) from None

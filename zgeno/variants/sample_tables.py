@@ -80,7 +80,7 @@ class SampleColumn:
         values[rows] = [float(word.replace(",", ".")) for word in words]
         return values
 
-    def _error(self, row: int, problem: str) -> InputError:
+    def _error(self, row: int | np.integer, problem: str) -> InputError:
         where = "" if self.line_numbers is None else f", line {self.line_numbers[row]}"
         return InputError(f"{self.owner}{where}: {str(self.values[row])!r} in {self.name!r} {problem}.")
 

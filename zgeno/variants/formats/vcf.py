@@ -80,7 +80,8 @@ class VcfReader:
         with np.errstate(over="ignore"):
             quality = np.where(unknown, schema.MISSING_FLOAT, quality.astype(np.float32))
 
-        counts, starts, stops = _split_alleles(tokens.sites, bounds)
+        calls = self._calls(tokens, count)
+        counts, starts, stops = _split_alleles(tokens.sites, bounds, calls[schema.GENOTYPE].allele_counts(2)[:, 1] > 0)
         offsets = offsets_from(counts)
         fields.require(np.minimum.reduceat(stops - starts, offsets[:-1]) > 0, tk.ALT, "ALT", "a list of alleles")
         info_keys, key_offsets, end_starts, end_stops = _scan_info(tokens.sites, bounds)
@@ -96,17 +97,18 @@ class VcfReader:
         }
         left_out = {f"INFO/{key}" for key in _keys(Strings(info_keys, key_offsets), ";")}
         left_out |= {f"FORMAT/{key}" for key in _keys(fields.strings(tk.FORMAT), ":") - {"GT"}}
+        return Batch(columns, calls, left_out)
 
+    def _calls(self, tokens: Tokens, count: int) -> dict[str, Block]:
         def block(kind: int, ploidy: int, usual: Array) -> Block:
             entries = tokens.first[kind, : count + 1], tokens.slots[kind], tokens.values[kind]
             return Block.from_entries(self.samples, ploidy, usual, *entries)
 
-        calls = {
+        return {
             schema.GENOTYPE: block(tk.GENOTYPES, tokens.ploidy, np.zeros(count)),
             schema.PHASED: block(tk.PHASES, 1, tokens.usually_phased[:count]),
             schema.MIXED_PHASE: block(tk.MIXED_PHASES, tokens.ploidy, np.zeros(count)),
         }
-        return Batch(columns, calls, left_out)
 
     def _check_last_line(self, lines: Lines, ploidy: int) -> None:
         """A file cut inside its very last call still has all of its columns, and `0|1` would become `0`."""
@@ -156,8 +158,8 @@ def _keys(lists: Strings, separator: str) -> set[str]:
 
 
 @kernel
-def _split_alleles(text: Array, bounds: Array) -> tuple[Array, Array, Array]:
-    """Each line's number of alleles, and the span of every allele."""
+def _split_alleles(text: Array, bounds: Array, carried: Array) -> tuple[Array, Array, Array]:
+    """Each line's number of alleles, and the span of every allele. An ALT of `.` is one only if it is carried."""
     most = 0
     for line in bounds:
         most += 1 + line[tk.ALT + 1] - line[tk.ALT]
@@ -167,7 +169,7 @@ def _split_alleles(text: Array, bounds: Array) -> tuple[Array, Array, Array]:
         start, stop = line[tk.ALT], line[tk.ALT + 1] - 1
         starts[size], stops[size] = line[tk.REF], start - 1
         size += 1
-        if stop == start + 1 and text[start] == _DOT:
+        if stop == start + 1 and text[start] == _DOT and not carried[row]:
             continue
         for position in range(start, stop + 1):
             if position == stop or text[position] == _COMMA:

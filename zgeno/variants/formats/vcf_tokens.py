@@ -121,8 +121,6 @@ def _end_of_field(text: Array, position: int) -> int:
 
 @kernel
 def _count_alleles(text: Array, start: int, stop: int) -> int:
-    if stop == start + 1 and text[start] == _DOT:
-        return 1
     count = 2
     for position in range(start, stop):
         count += text[position] == _COMMA

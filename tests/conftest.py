@@ -1,0 +1,94 @@
+import gzip
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import zgeno
+from zgeno.store import scanning
+from zgeno.variants import parts, schema, stripes
+from zgeno.variants.formats import plink, vcf
+
+PUBLIC_DATA = Path(os.environ.get("ZGENO_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+DEBIAN_EXAMPLES = Path("/usr/share/doc")
+
+
+def need(found, what):
+    """Skip without a peer or a public file, except in CI, where a skip would hide a broken check."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+@pytest.fixture(scope="session")
+def public():
+    need(PUBLIC_DATA.is_dir(), "the public test files (set ZGENO_TEST_DATA)")
+    return PUBLIC_DATA
+
+
+@pytest.fixture(scope="session")
+def peer():
+    def run(program, *arguments, cwd=None):
+        need(shutil.which(program), program)
+        return subprocess.run(
+            [program, *map(str, arguments)], check=True, capture_output=True, text=True, cwd=cwd
+        ).stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def thousand_genomes():
+    path = DEBIAN_EXAMPLES / "shapeit4/examples/test/reference.vcf.gz"
+    need(path.exists(), "Debian's shapeit4-example")
+    return path
+
+
+@pytest.fixture(scope="session")
+def mouse(tmp_path_factory):
+    folder, source = tmp_path_factory.mktemp("mouse"), DEBIAN_EXAMPLES / "gemma/example"
+    need((source / "mouse_hs1940.bed.gz").exists(), "Debian's gemma-doc")
+    for suffix in plink.SUFFIXES:
+        (folder / f"mouse{suffix}").write_bytes(gzip.decompress((source / f"mouse_hs1940{suffix}.gz").read_bytes()))
+    return folder / "mouse.bed"
+
+
+@pytest.fixture
+def tiny(monkeypatch):
+    """Shrink every budget, so that small inputs cross chunks, pieces, batches and spills."""
+    monkeypatch.setattr(schema, "chunk_shape", lambda variants, samples: (37, 23))
+    monkeypatch.setattr(scanning, "PIECE_BYTES", 1000)
+    monkeypatch.setattr(scanning, "_RANGE_BYTES", (1500, 1500))
+    monkeypatch.setattr(stripes, "SPILL_CARRIERS", 100)
+    monkeypatch.setattr(parts, "BLOCK_CARRIERS", 300)
+    monkeypatch.setattr(vcf, "BATCH_ENTRIES", 150)
+    monkeypatch.setattr(vcf, "BATCH_SITE_BYTES", 400)
+    monkeypatch.setattr(plink, "BATCH_CALLS", 500)
+
+
+@pytest.fixture
+def imported(tmp_path):
+    """Import files, or the text of a VCF, and open the store."""
+
+    def run(source):
+        number = len(list(tmp_path.glob("imported*.zarr")))
+        if isinstance(source, str):
+            text, source = source, tmp_path / f"imported{number}.vcf"
+            source.write_bytes(text.encode())
+        zgeno.import_variants(source, tmp_path / f"imported{number}.zarr")
+        return zgeno.open_dataset(tmp_path / f"imported{number}.zarr")
+
+    return run
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """Save a dataset and open the store."""
+
+    def run(ds):
+        path = tmp_path / f"stored{len(list(tmp_path.glob('stored*')))}.zarr"
+        zgeno.save(ds, path)
+        return zgeno.open_dataset(path)
+
+    return run

@@ -1,0 +1,31 @@
+"""The examples in docstrings run."""
+
+import doctest
+import gzip
+
+import pandas as pd
+import pytest
+import xarray as xr
+
+import zgeno
+from zgeno.variants.simulation import simulate_cohort
+
+FUNCTIONS = [name for name in zgeno.__all__ if name.islower() and not name.startswith("_")]
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cohort = simulate_cohort(samples=60, chromosomes=3, variants_each=300, seed=0)
+    with gzip.open("cohort.vcf.gz", "wb") as file:
+        cohort.write_vcf(file)
+    pd.DataFrame(cohort.samples).to_csv("phenotypes.tsv", sep="\t", index=False)
+    zgeno.import_variants("cohort.vcf.gz", "cohort.zarr")
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_docstring(name):
+    test = doctest.DocTestParser().get_doctest(getattr(zgeno, name).__doc__, {"zgeno": zgeno, "xr": xr}, name, None, 0)
+    outcome = doctest.DocTestRunner().run(test)
+    assert outcome.attempted
+    assert not outcome.failed

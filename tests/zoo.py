@@ -1,0 +1,112 @@
+"""Awkward inputs that the tests share, made from seeds."""
+
+import numpy as np
+import pysam
+import xarray as xr
+
+HEADER = '##fileformat=VCFv4.3\n##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">\n'
+COLUMNS = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT"
+KINDS = ("phased", "unphased", "missing", "many_alleles", "haploid", "mixed_ploidy", "tetraploid", "noise")
+
+
+def calls_of(kind, variants, samples, seed=0):
+    """Linked genotypes of one of the KINDS, with rare, common, fixed and uncalled variants."""
+    rng = np.random.default_rng(seed)
+    ploidy = {"haploid": 1, "mixed_ploidy": 3, "tetraploid": 4}.get(kind, 2)
+    frequency = rng.choice([0, 0.003, 0.02, 0.1, 0.3, 0.5, 0.8, 1], variants, p=[0.03, *[0.94 / 6] * 6, 0.03])
+    founders = rng.random((variants, 12)) < frequency[:, None]
+    copied = np.cumsum(rng.random((variants, samples, ploidy)) < 0.02, axis=0) + rng.integers(
+        12, size=(samples, ploidy)
+    )
+    calls = founders[np.arange(variants)[:, None, None], copied % 12].astype(np.int16)
+    calls ^= rng.random(calls.shape) < 0.004
+    if kind in ("many_alleles", "noise"):
+        alleles = rng.choice([1, 1, 2, 3, 12, 300], variants)[:, None, None]
+        calls *= 1 + (rng.random(calls.shape) * alleles).astype(np.int16)
+    if kind == "noise":
+        calls = rng.permuted(calls, axis=1)
+    if kind in ("unphased", "missing"):
+        calls.sort(axis=2)
+    if kind == "mixed_ploidy":
+        calls[:, rng.random(samples) < 0.9, 2] = -2
+        calls[variants // 2 :, rng.random(samples) < 0.5, 1:] = -2
+        calls[: variants // 5, :, 2] = -2
+    if kind not in ("phased", "unphased"):
+        rate = rng.choice([0, 0, 0.02, 0.04, 0.7, 1], variants, p=[0.3, 0.2, 0.3, 0.15, 0.03, 0.02])[:, None, None]
+        absent = (rng.random((variants, samples, 1)) < rate) | (rng.random(calls.shape) < rate / 8)
+        calls[absent & (calls != -2)] = -1
+    return calls
+
+
+def names_of(samples):
+    return [f"S{number}" for number in range(samples)]
+
+
+def dataset_of(calls, contigs=("1", "2", "3")):
+    """An in-memory dataset, with the variants shared evenly among the contigs."""
+    variants, samples, _ = calls.shape
+    width = max(2, calls.max(initial=0) + 1)
+    alleles = np.array(["A", *("C" + "T" * i for i in range(width - 1))], object)
+    named = np.arange(width) <= np.maximum(calls.max(axis=(1, 2), initial=0), 1)[:, None]
+    return xr.Dataset(
+        {
+            "call_genotype": (("variants", "samples", "ploidy"), calls),
+            "variant_contig": ("variants", np.arange(variants) * len(contigs) // max(1, variants)),
+            "variant_position": ("variants", 10 * np.arange(variants) + 10),
+            "variant_id": ("variants", np.array([f"rs{number}" for number in range(variants)], object)),
+            "variant_allele": (("variants", "alleles"), np.where(named, alleles, "")),
+            "contig_id": ("contigs", np.array(contigs, object)),
+            "sample_id": ("samples", np.array(names_of(samples), object)),
+        }
+    )
+
+
+def vcf_of(calls, phased=True, suffix="", contigs=("1", "2", "3")):
+    """The text of `dataset_of(calls)`. `phased` is broadcast over the calls; `suffix` adds a DP to each."""
+    ds = dataset_of(calls, contigs)
+    phased = np.broadcast_to(phased, calls.shape[:2])
+    lines = [
+        HEADER + "".join(f"##contig=<ID={name}>\n" for name in contigs) + "\t".join([COLUMNS, *ds.sample_id.values])
+    ]
+    sites = zip(
+        ds.variant_contig.values,
+        ds.variant_position.values,
+        ds.variant_id.values,
+        ds.variant_allele.values,
+        strict=True,
+    )
+    for (contig, position, name, alleles), row, flags in zip(sites, calls.tolist(), phased, strict=True):
+        cells = [
+            "/|"[int(flag)].join("." if allele == -1 else str(allele) for allele in call if allele != -2) + suffix
+            for call, flag in zip(row, flags, strict=True)
+        ]
+        fixed = [contigs[contig], str(position), name, alleles[0], ",".join(filter(None, alleles[1:])), ".", ".", "."]
+        lines.append("\t".join([*fixed, "GT:DP" if suffix else "GT", *cells]))
+    return "\n".join(lines) + "\n"
+
+
+def small_vcf(*records, samples="A B"):
+    """A file from records whose columns are separated by spaces."""
+    lines = ["\t".join([COLUMNS, *samples.split()]), *(record.replace(" ", "\t") for record in records)]
+    return HEADER + "\n".join(lines) + "\n"
+
+
+def write_bgzip(path, data, block=700):
+    """Small blocks, so that lines straddle them."""
+    with pysam.BGZFile(str(path), "wb") as file:
+        for start in range(0, len(data), block):
+            file.write(data[start : start + block])
+            file.flush()
+    return path
+
+
+def write_plink(prefix, calls, contigs=("1", "2", "3")):
+    """Biallelic diploid calls as a fileset."""
+    ds = dataset_of(calls, contigs)
+    codes = np.where((calls < 0).any(axis=2), 1, np.array([3, 2, 0])[calls.clip(0).sum(axis=2)])
+    codes = np.pad(codes, [(0, 0), (0, -codes.shape[1] % 4)]).reshape(len(calls), -1, 4)
+    prefix.with_suffix(".bed").write_bytes(b"\x6c\x1b\x01" + (codes << [0, 2, 4, 6]).sum(axis=2).astype("u1").tobytes())
+    sites = zip(ds.variant_contig.values, ds.variant_id.values, ds.variant_position.values, strict=True)
+    prefix.with_suffix(".bim").write_text("".join(f"{contigs[c]}\t{name}\t0\t{at}\tC\tA\n" for c, name, at in sites))
+    prefix.with_suffix(".fam").write_text("".join(f"F {name} 0 0 1 -9\n" for name in ds.sample_id.values))
+    return prefix.with_suffix(".bed")
