@@ -95,6 +95,11 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
 
 
+def _repeated(builder: Any, value: Any, vector: Any) -> Any:
+    first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
+
+
 @intrinsic
 def match_64(_: Any, array: Any, start: Any, pattern: Any) -> Any:
     """Compare 64 items of a contiguous integer array at once: bit i says if item `start + i` matches.
@@ -110,11 +115,7 @@ def match_64(_: Any, array: Any, start: Any, pattern: Any) -> Any:
             pointer = builder.bitcast(_address(context, builder, kind, source, index), vector.as_pointer())
             return builder.load(pointer, align=1)
 
-        if is_array:
-            wanted = load(pattern, args[2], args[1].type(0))
-        else:
-            first = builder.insert_element(vector(ir.Undefined), args[2], ir.IntType(32)(0))
-            wanted = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)(None))
+        wanted = load(pattern, args[2], args[1].type(0)) if is_array else _repeated(builder, args[2], vector)
         return builder.bitcast(builder.icmp_unsigned("==", load(array, args[0], args[1]), wanted), ir.IntType(64))
 
     return types.uint64(array, types.int64, pattern if is_array else array.dtype), generate
@@ -130,6 +131,24 @@ def move(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> A
         cgutils.raw_memmove(builder, destination, origin, args[4], target.dtype.bitwidth // 8)
 
     return types.void(target, types.int64, source, types.int64, types.int64), generate
+
+
+@intrinsic
+def add_scaled_16(_: Any, target: Any, to: Any, source: Any, row: Any, factor: Any) -> Any:
+    """`target[to] += factor * source[row]` for contiguous float64 matrices of 16 columns, as vector operations."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector = ir.VectorType(ir.DoubleType(), 16)
+        sums, terms = (
+            builder.bitcast(
+                _address(context, builder, kind, array, builder.mul(index, index.type(16))), vector.as_pointer()
+            )
+            for kind, array, index in ((target, *args[:2]), (source, *args[2:4]))
+        )
+        scaled = builder.fmul(builder.load(terms, align=8), _repeated(builder, args[4], vector), flags=["contract"])
+        builder.store(builder.fadd(builder.load(sums, align=8), scaled, flags=["contract"]), sums, align=8)
+
+    return types.void(target, types.int64, source, types.int64, types.float64), generate
 
 
 @kernel

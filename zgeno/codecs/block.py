@@ -260,7 +260,8 @@ def _sort_into_rows(first: Array, slots: Array, values: Array, rebase: bool, blo
         low, high = np.int16(MAX_ALLELE), np.int16(PADDING)
         for i in range(uint64(start), uint64(stop)):
             low, high = min(low, values[i]), max(high, values[i])
-        if low == high and (2 * (stop - start) <= width or not rebase):
+        alike = low == high
+        if alike and (2 * (stop - start) <= width or not rebase):
             move(carriers, size, slots, start, stop - start)
             size += stop - start
             allele[rows], first_carrier[rows + 1] = low, size
@@ -268,7 +269,9 @@ def _sort_into_rows(first: Array, slots: Array, values: Array, rebase: bool, blo
         elif stop > start:
             low, high = min(low, usual), max(high, usual)
             tally[low - PADDING : high - PADDING + 1] = 0
-            for i in range(start, stop):
+            if alike:
+                tally[values[start] - PADDING] = stop - start
+            for i in range(stop if alike else start, stop):
                 tally[values[i] - PADDING] += 1
             tally[usual - PADDING] = width - (stop - start)
             background = int64(usual)
@@ -282,19 +285,27 @@ def _sort_into_rows(first: Array, slots: Array, values: Array, rebase: bool, blo
                     allele[rows], first_carrier[rows + 1] = value, size
                     tally[value - PADDING] = first_carrier[rows]
                     rows += 1
-            unlisted = 0
-            for i in range(start, stop + 1):
-                if background != usual:
-                    slot = int64(slots[i]) if i < stop else width
-                    for skipped in range(unlisted, slot):
-                        carriers[tally[usual - PADDING]] = skipped
-                        tally[usual - PADDING] += 1
-                    unlisted = slot + 1
-                if i < stop and values[i] != background:
+            for i in range(stop if alike else start, stop):
+                if values[i] != background:
                     carriers[tally[values[i] - PADDING]] = slots[i]
                     tally[values[i] - PADDING] += 1
+            if background != usual and stop - start < width:
+                _list_the_others(slots[start:stop], width, carriers[tally[usual - PADDING] :])
         block.first_row[variant + 1] = rows
     return rows
+
+
+@kernel
+def _list_the_others(slots: Array, width: int, others: Array) -> None:
+    listed, size = np.zeros(width, np.uint8), 0
+    for slot in slots:
+        listed[slot] = 1
+    for start in range(0, width, 64):
+        unlisted = matches(listed, start, width, 0)
+        while unlisted:
+            others[size] = start + lowest_one(unlisted)
+            size += 1
+            unlisted = without_lowest_one(unlisted)
 
 
 @kernel

@@ -21,8 +21,14 @@ def encode_genotypes(calls: Array) -> bytes:
     return genotypes.encode(Block.from_dense(np.atleast_3d(calls)))
 
 
-def decode_genotypes(chunk: Bytes, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+def decode_genotypes(chunk: Bytes, shape: tuple[int, ...], dtype: np.dtype, variants: Array | None = None) -> Array:
+    """The whole chunk, or only some of its `variants`."""
     block = genotypes.decode(chunk, (*shape, 1)[:3])
+    if variants is not None:
+        require(variants.max() < block.variants, "it holds too few variants")
+        shape = (len(variants), *shape[1:])
+        if not np.array_equal(variants, np.arange(block.variants)):
+            block = block.take_variants(variants)
     require(block.greatest_allele <= (1 if dtype.kind == "b" else np.iinfo(dtype).max), "its values exceed its type")
     calls = block.to_dense(dtype)
     return pad(calls if len(shape) == 3 else calls[:, :, 0], shape, False if dtype.kind == "b" else PADDING)

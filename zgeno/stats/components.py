@@ -110,7 +110,7 @@ def pca(
 def _exact(plan: MarkerPlan, count: int) -> tuple[Array, Array, int]:
     matrix, markers = kinship_matrix(plan)
     if plan.samples > 100 * max(10, count):  # a few products then cost less than reducing the whole matrix
-        return *leading_eigenpairs(matrix.__matmul__, plan.samples, count, 1e-10)[:2], markers
+        return *leading_eigenpairs(matrix.__matmul__, plan.samples, count, 1e-8)[:2], markers
     wanted = plan.samples - count, plan.samples - 1
     values, vectors = scipy.linalg.eigh(matrix.T, subset_by_index=wanted, overwrite_a=True, check_finite=False)
     return values[::-1], vectors[:, ::-1], markers

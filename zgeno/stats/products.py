@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from zgeno.kernels import Array, kernel, summing_kernel, uint64
+from zgeno.codecs.dense import pad
+from zgeno.kernels import Array, add_scaled_16, kernel, summing_kernel, uint64
 from zgeno.stats import lapack
 from zgeno.stats.markers import Markers
 
+PANEL = 16  # vectors multiplied at once
 _SLAB_ROWS = 2048  # short enough for float32 sums to stay within 1e-6
 _SPARSE_SHARE = 0.12  # of samples listed, below which visiting the pairs beats BLAS
 
@@ -59,14 +61,24 @@ class Gram:
 def project(markers: Markers, vectors: Array) -> Array:
     """markers @ vectors, for (samples, k) vectors."""
     projections = np.outer(markers.usual, vectors.sum(axis=0))
-    _gather(markers, vectors, projections)
+    for own in _panels(vectors):
+        projections[:, own] += _gather(markers, _padded(vectors[:, own]))[:, : own.stop - own.start]
     return projections
 
 
 def add_combination(markers: Markers, weights: Array, sums: Array) -> None:
     """Add markers.T @ weights to (samples, k) `sums`."""
     sums += markers.usual @ weights
-    _spread(markers, weights, sums)
+    for own in _panels(weights):
+        sums[:, own] += _spread(markers, _padded(weights[:, own]))[:, : own.stop - own.start]
+
+
+def _panels(matrix: Array) -> list[slice]:
+    return [slice(start, min(start + PANEL, matrix.shape[1])) for start in range(0, matrix.shape[1], PANEL)]
+
+
+def _padded(columns: Array) -> Array:
+    return np.ascontiguousarray(pad(columns, (len(columns), PANEL), 0))
 
 
 @summing_kernel
@@ -122,20 +134,18 @@ def _correct_and_mirror(matrix: Array, correction: Array) -> None:
 
 
 @summing_kernel
-def _gather(markers: Markers, vectors: Array, projections: Array) -> None:
-    samples, changes, width = markers.sample, markers.change, vectors.shape[1]
+def _gather(markers: Markers, panel: Array) -> Array:
+    samples, changes, projections = markers.sample, markers.change, np.zeros((markers.usual.size, PANEL))
     for marker in range(len(projections)):
         for entry in range(uint64(markers.first[marker]), uint64(markers.first[marker + 1])):
-            sample, change = samples[entry], changes[entry]
-            for k in range(width):
-                projections[marker, k] += change * vectors[sample, k]
+            add_scaled_16(projections, marker, panel, samples[entry], changes[entry])
+    return projections
 
 
 @summing_kernel
-def _spread(markers: Markers, weights: Array, sums: Array) -> None:
-    samples, changes, width = markers.sample, markers.change, sums.shape[1]
-    for marker in range(len(weights)):
+def _spread(markers: Markers, panel: Array) -> Array:
+    samples, changes, sums = markers.sample, markers.change, np.zeros((markers.samples, PANEL))
+    for marker in range(len(panel)):
         for entry in range(uint64(markers.first[marker]), uint64(markers.first[marker + 1])):
-            sample, change = samples[entry], changes[entry]
-            for k in range(width):
-                sums[sample, k] += change * weights[marker, k]
+            add_scaled_16(sums, samples[entry], panel, marker, changes[entry])
+    return sums

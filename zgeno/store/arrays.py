@@ -41,11 +41,9 @@ def encode_text(strings: Strings) -> bytes:
     return text.encode(strings)
 
 
-def decode_chunk(spec: ArraySpec, chunk: bytes) -> Array:
+def _decode(spec: ArraySpec, chunk: bytes) -> Array:
     """The whole chunk, padding included."""
     size = math.prod(spec.chunks)
-    if spec.encoding is Encoding.GENOTYPES:
-        return dense.decode_genotypes(chunk, spec.chunks, spec.dtype)
     if spec.encoding is Encoding.INTEGERS:
         return dense.decode_integers(chunk, spec.chunks, spec.dtype, spec.fill)
     if spec.encoding is Encoding.PLAIN:
@@ -69,18 +67,30 @@ def by_chunk(indices: Array, chunk: int) -> Iterator[tuple[int, Array, Array]]:
 
 
 def outer(indices: Sequence[Array]) -> tuple[Any, ...]:
-    """An index for the outer product of `indices`, made of slices where they are all runs."""
-    if all(len(own) and (np.diff(own) == 1).all() for own in indices):
-        return (*(slice(own[0], own[-1] + 1) for own in indices), ...)
-    return np.ix_(*indices)
+    """An index for the outer product of `indices`, with slices for runs."""
+    runs = [slice(own[0], own[-1] + 1) if len(own) and (np.diff(own) == 1).all() else own for own in indices]
+    return (*runs, ...) if sum(not isinstance(own, slice) for own in runs) < 2 else np.ix_(*indices)
 
 
 def read_array(store: Store, spec: ArraySpec, indices: Sequence[Array] | None = None) -> Array:
     """Read the outer product of `indices`, one for each axis, or the whole array."""
     indices = [np.arange(size) for size in spec.shape] if indices is None else indices
-    values = np.full([len(own) for own in indices], spec.fill, spec.dtype)
-    for parts in product(*map(by_chunk, indices, spec.chunks)):
-        chunk = store.read_chunk(spec, [part[0] for part in parts], partial(decode_chunk, spec))
-        if chunk is not None:
-            values[outer([part[1] for part in parts])] = chunk[outer([part[2] for part in parts])]
+    shape, pieces = [len(own) for own in indices], list(product(*map(by_chunk, indices, spec.chunks)))
+    values = np.empty(shape, spec.dtype)
+    for piece in pieces:
+        numbers, places, within = zip(*piece, strict=True) if piece else ((), (), ())
+        found = store.read_chunk(spec, numbers, partial(_decode_some, spec, within))
+        if found is not None and len(pieces) == 1:
+            return found
+        values[outer(places)] = spec.fill if found is None else found
     return values
+
+
+def _decode_some(spec: ArraySpec, indices: Sequence[Array], chunk: bytes) -> Array:
+    if spec.encoding is Encoding.GENOTYPES:  # only the variants asked for are made dense
+        values = dense.decode_genotypes(chunk, spec.chunks, spec.dtype, indices[0])
+        indices = [np.arange(len(values)), *indices[1:]]
+    else:
+        values = _decode(spec, chunk)
+    found = values[outer(indices)]
+    return found if found.size == values.size else found.copy()

@@ -1,16 +1,14 @@
 """The ways that a large text input is packed, and unpacking any piece of one."""
 
-import io
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
 from gzip import BadGzipFile
+from typing import Any
 
-from isal import igzip
-from isal.igzip_lib import IsalError
 from numcodecs import zstd
+from zlib_ng import zlib_ng
 
 from zgeno.errors import InputError
 
@@ -28,6 +26,15 @@ class Packing(Enum):
     SPOOL = "zstd"
 
 
+def inflating(source: Any) -> Any:
+    """A raw stream of the gzip members in a buffer or a file.
+
+    On the long repeats of genotype text, zlib-ng inflates twice as fast as ISA-L or libdeflate. This is the reader
+    behind its `GzipNGFile`, which would copy all the text once more.
+    """
+    return zlib_ng._GzipReader(source)
+
+
 def unpack(packing: Packing, piece: memoryview, text: memoryview, name: str) -> None:
     """Fill `text`, which has just the piece's unpacked size."""
     if packing is Packing.PLAIN:
@@ -35,7 +42,8 @@ def unpack(packing: Packing, piece: memoryview, text: memoryview, name: str) -> 
     elif packing is Packing.SPOOL:
         zstd.decompress(piece, text)
     else:
-        with reporting_damage(name), igzip.IGzipFile(fileobj=io.BytesIO(piece)) as blocks:
+        with reporting_damage(name):
+            blocks = inflating(piece)
             if blocks.readinto(text) != len(text) or blocks.read(1):
                 raise BadGzipFile("a block has the wrong length")
 
@@ -73,5 +81,5 @@ def reporting_damage(name: str) -> Iterator[None]:
         yield
     except EOFError:
         raise InputError(f"{name} is cut short: its compressed data stop early. Copy or download it again.") from None
-    except (BadGzipFile, IsalError, zlib.error) as error:  # type: ignore[misc]  # isal's stub is wrong
+    except (BadGzipFile, zlib_ng.error) as error:
         raise damaged(name, error) from None

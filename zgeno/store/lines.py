@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zgeno.errors import InputError
-from zgeno.kernels import Array, kernel, lowest_one, matches, without_lowest_one
+from zgeno.kernels import Array, kernel, lowest_one, match_64, matches, without_lowest_one
 from zgeno.store import compression
 from zgeno.store.compression import Packing
 from zgeno.store.locations import Location
@@ -105,7 +105,7 @@ def find_record(text: Array, start: int, stop: int, opens_line: bool, wanted: in
             return start, 0, 0
         records = 1
     for base in range(start, stop, 64):
-        found = matches(text, base, stop, NEWLINE)
+        found = match_64(text, base, NEWLINE) if base + 64 <= stop else matches(text, base, stop, NEWLINE)
         while found:
             position = base + lowest_one(found) + 1
             found = without_lowest_one(found)

@@ -14,6 +14,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from zlib_ng import gzip_ng
 
 from zgeno.errors import InputError
 from zgeno.store.locations import Location, StorageOptions
@@ -100,9 +101,7 @@ def compressed(file: IO[bytes], url: str) -> Iterator[Any]:
     if not url.lower().endswith(".gz"):
         yield file
         return
-    from isal import igzip
-
-    with igzip.IGzipFile("", "wb", fileobj=file) as stream:
+    with gzip_ng.GzipNGFile("", "wb", 2, file) as stream:
         yield stream
 
 

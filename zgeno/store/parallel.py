@@ -53,15 +53,21 @@ def progress_bar(label: str | None, total: int | None) -> Iterator[Progress]:
         yield Progress(partial(bar.advance, bar.add_task(label, total=total)))
 
 
+def _scheduler() -> Any:
+    # To look for a client, Dask would import `distributed`, which is slow. If nothing has yet, there is none.
+    chosen = "distributed" in sys.modules or dask.config.get("scheduler", None)
+    return (chosen and get_scheduler()) or dask.threaded.get
+
+
 def _client() -> Any:
-    return getattr(get_scheduler(), "__self__", None)
+    return getattr(_scheduler(), "__self__", None)
 
 
 def worker_count() -> int:
     """How many tasks can run at once."""
     if client := _client():
         return max(1, sum(client.nthreads().values()))
-    return 1 if get_scheduler() is dask.local.get_sync else int(dask.config.get("num_workers", None) or CPU_COUNT)
+    return 1 if _scheduler() is dask.local.get_sync else int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
 def run(function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None) -> list[Result]:
@@ -111,7 +117,7 @@ def _run_tasks(
     function: Callable[[Iterator[Item]], Result], shares: list[Any], label: str | None, blas_threads: int | None
 ) -> list[Result]:
     name = f"zgeno-{uuid.uuid4().hex}"
-    scheduler = get_scheduler() or dask.threaded.get
+    scheduler = _scheduler()
     with ExitStack() as stack:
         total = None if _client() else sum(map(len, shares))
         progress = stack.enter_context(progress_bar(label, total))

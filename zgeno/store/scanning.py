@@ -14,7 +14,6 @@ from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-from isal import igzip
 from numcodecs import zstd
 
 from zgeno.errors import InputError
@@ -139,7 +138,7 @@ def _open_text(source: Location | None, name: str) -> Iterator[Any]:
         head = stream.read(64)
         raw = _Tail(head, stream)
         with compression.reporting_damage(name):
-            yield igzip.IGzipFile(fileobj=raw) if head.startswith(GZIP_MAGIC) else io.BufferedReader(raw)
+            yield io.BufferedReader(compression.inflating(raw) if head.startswith(GZIP_MAGIC) else raw)
         if BGZF_HEADER.match(head):
             compression.check_bgzf_end(raw.tail, name)
     finally:

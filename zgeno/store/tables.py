@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import csv
-import gzip
 import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from zgeno.errors import InputError
-from zgeno.store.compression import GZIP_MAGIC, reporting_damage
+from zgeno.store.compression import GZIP_MAGIC, inflating, reporting_damage
 from zgeno.store.locations import Location
 
 MAX_TABLE_BYTES = 1 << 32
@@ -35,7 +34,7 @@ def read_lines(file: Location) -> list[str]:
         raise InputError(f"{file.name} is larger than the limit of {MAX_TABLE_BYTES:,} bytes for a table.")
     with file.as_input(), reporting_damage(file.name):
         data = file.read()
-        data = gzip.decompress(data) if data.startswith(GZIP_MAGIC) else data
+        data = inflating(data).readall() if data.startswith(GZIP_MAGIC) else data
     try:
         return re.split(r"\r*\n|\r", data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:

@@ -73,7 +73,8 @@ def select(
     if indices:
         ds = narrow(ds, indices)
     if min_maf or min_call_rate:
-        results = parallel.run(partial(_passing, thresholds), parts_of(ds), "Filtering")
+        passing = partial(_passing, thresholds, columns.genotypes(ds).sizes[SAMPLES], columns.allele_width(ds))
+        results = parallel.run(passing, parts_of(ds), "Filtering")
         kept = np.concatenate([np.empty(0, np.int64), *(own for own, _ in results)])
         report_dropped("Kept", len(kept), "variants", sum((dropped for _, dropped in results), Counter()))
         ds = narrow(ds, {VARIANTS: kept})
@@ -148,12 +149,12 @@ def read_sample_names(url: Url, storage_options: StorageOptions = None) -> list[
     return [name for line in read_lines(Location.of(url, storage_options)) if (name := line.strip())]
 
 
-def _passing(thresholds: Thresholds, part: Part) -> tuple[Array, Counter[str]]:
-    kept, dropped = [], Counter[str]()
-    for variants, block in part.blocks():
-        counts = block.allele_counts(max(1, block.greatest_allele + 1))
-        total = counts.sum(axis=1)
-        maf = (total - counts.max(axis=1)) / np.maximum(total, 1)
-        rate = Dosages.of(block).called / max(1, block.samples) if thresholds.min_call_rate else np.ones(len(maf))
-        kept.append(variants[thresholds.passing(maf, rate, dropped)])
-    return np.concatenate(kept), dropped
+def _passing(thresholds: Thresholds, samples: int, width: int, part: Part) -> tuple[Array, Counter[str]]:
+    counts, called = np.zeros((len(part.variants), width), np.int64), np.zeros(len(part.variants))
+    for places, tile in part.tiles(counts_suffice=not thresholds.min_call_rate):
+        block = tile if places.min(initial=0) >= 0 else tile.take_samples(np.flatnonzero(places >= 0))
+        counts += block.allele_counts(width)
+        called += Dosages.of(block).called if thresholds.min_call_rate else 0
+    total, dropped = counts.sum(axis=1), Counter[str]()
+    keep = thresholds.passing((total - counts.max(axis=1)) / np.maximum(total, 1), called / max(1, samples), dropped)
+    return np.asarray(part.variants)[keep], dropped
