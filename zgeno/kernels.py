@@ -91,6 +91,26 @@ def without_lowest_one(_: Any, word: Any) -> Any:
     return types.uint64(types.uint64), generate
 
 
+@intrinsic
+def deposit(_: Any, bits: Any, mask: Any) -> Any:
+    """Spread the low bits of `bits`, in order, over the set bits of `mask`: x86's PDEP, or a loop elsewhere."""
+
+    def one_by_one(bits: Any, mask: Any) -> Any:
+        spread = uint64(0)
+        while mask:
+            rest = without_lowest_one(mask)
+            spread, bits, mask = spread | (mask ^ rest) * (bits & uint64(1)), bits >> uint64(1), rest
+        return spread
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if "+bmi2" not in context.codegen().magic_tuple()[2]:
+            return context.compile_internal(builder, one_by_one, signature, args)
+        kind = ir.FunctionType(args[0].type, [args[0].type] * 2)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.bmi.pdep.64"), args)
+
+    return types.uint64(types.uint64, types.uint64), generate
+
+
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
 

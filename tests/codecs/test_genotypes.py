@@ -1,9 +1,14 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from tests.zoo import KINDS, calls_of
 from zgeno import CorruptChunkError
-from zgeno.codecs import genotypes
+from zgeno.codecs import genotypes, parents
 from zgeno.codecs.block import Block, join_samples, join_variants
 from zgeno.codecs.framing import seal, unseal
 
@@ -46,6 +51,24 @@ def test_each_chunk_gets_the_mode_that_suits_it(kind, expected):
     calls = founders[:, rng.integers(60, size=(500, 2))].astype(np.int8)
     calls = np.sort(calls) if kind == "unphased" else calls
     assert unseal(genotypes.encode(Block.from_dense(calls)))[0][3] == expected
+
+
+def test_processors_without_special_instructions_decode_the_same(tmp_path):
+    calls = calls_of("missing", 60, 200)
+    block = Block.from_dense(calls)
+    rows = np.flatnonzero(block.allele >= 0)
+    script = (
+        "import sys, numpy as np; from tests.zoo import calls_of; from zgeno.codecs import block, parents\n"
+        "b = block.Block.from_dense(calls_of('missing', 60, 200))\n"
+        "parents.decode(sys.stdin.buffer.read(), b, np.flatnonzero(b.allele >= 0))\n"
+        "sys.stdout.buffer.write(b.to_dense().tobytes())"
+    )
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    stream, root = parents.encode(block, rows), Path(__file__).parents[2]
+    done = subprocess.run(
+        [sys.executable, "-c", script], input=stream, env=generic, cwd=root, stdout=subprocess.PIPE, check=True
+    )
+    assert done.stdout == calls.tobytes()
 
 
 def test_any_changed_or_lost_byte_is_refused():

@@ -223,12 +223,18 @@ def join_samples(blocks: Sequence[Block]) -> Block:
 
 
 @kernel
+def _count_equal(values: Array, start: int, stop: int, value: int) -> int:
+    count = 0
+    for base in range(start, stop, 64):
+        count += count_ones(matches(values, base, stop, value))
+    return count
+
+
+@kernel
 def _count_entries(flat: Array, slots: int, usual: Array) -> Array:
     first = np.zeros(usual.size + 1, np.int64)
     for variant in range(usual.size):
-        same, stop = 0, (variant + 1) * slots
-        for start in range(variant * slots, stop, 64):
-            same += count_ones(matches(flat, start, stop, usual[variant]))
+        same = _count_equal(flat, variant * slots, (variant + 1) * slots, usual[variant])
         first[variant + 1] = first[variant] + slots - same
     return first
 
@@ -253,50 +259,42 @@ def _sort_into_rows(first: Array, slots: Array, values: Array, rebase: bool, blo
     """Group each variant's entries by value; return the number of rows."""
     width = block.samples * block.ploidy
     allele, first_carrier, carriers = block.allele, block.first_carrier, block.carriers
-    tally = np.empty(MAX_ALLELE + 3, np.int64)  # by value - PADDING: first a count, then a cursor
     rows = size = first_carrier[0] = block.first_row[0] = 0
     for variant in range(block.background.size):
         start, stop, usual = first[variant], first[variant + 1], block.background[variant]
-        low, high = np.int16(MAX_ALLELE), np.int16(PADDING)
+        low = high = usual
         for i in range(uint64(start), uint64(stop)):
             low, high = min(low, values[i]), max(high, values[i])
-        alike = low == high
-        if alike and (2 * (stop - start) <= width or not rebase):
-            move(carriers, size, slots, start, stop - start)
-            size += stop - start
-            allele[rows], first_carrier[rows + 1] = low, size
-            rows += 1
-        elif stop > start:
-            low, high = min(low, usual), max(high, usual)
-            tally[low - PADDING : high - PADDING + 1] = 0
-            if alike:
-                tally[values[start] - PADDING] = stop - start
-            for i in range(stop if alike else start, stop):
-                tally[values[i] - PADDING] += 1
-            tally[usual - PADDING] = width - (stop - start)
-            background = int64(usual)
-            for value in range(low, high + 1):
-                if rebase and tally[value - PADDING] > tally[background - PADDING]:
-                    background = value
-            block.background[variant] = background
-            for value in range(low, high + 1):
-                if value != background and tally[value - PADDING]:
-                    size += tally[value - PADDING]
-                    allele[rows], first_carrier[rows + 1] = value, size
-                    tally[value - PADDING] = first_carrier[rows]
-                    rows += 1
-            for i in range(stop if alike else start, stop):
-                if values[i] != background:
-                    carriers[tally[values[i] - PADDING]] = slots[i]
-                    tally[values[i] - PADDING] += 1
-            if background != usual and stop - start < width:
-                _list_the_others(slots[start:stop], width, carriers[tally[usual - PADDING] :])
+        background, most = int64(usual), width - (stop - start)
+        for value in range(low, high + 1 if rebase and 2 * most < width else low):
+            count = _count_equal(values, start, stop, value)
+            if count > most:
+                background, most = value, count
+        block.background[variant] = background
+        for value in range(low, high + 1):
+            if value == background:
+                continue
+            if value == usual:
+                size += _list_the_others(slots[start:stop], width, carriers[size:])
+            elif high - low == 1:
+                move(carriers, size, slots, start, stop - start)
+                size += stop - start
+            else:
+                for base in range(start, stop, 64):
+                    found = matches(values, base, stop, value)
+                    while found:
+                        carriers[size] = slots[base + lowest_one(found)]
+                        size += 1
+                        found = without_lowest_one(found)
+            if size > first_carrier[rows]:
+                allele[rows], first_carrier[rows + 1] = value, size
+                rows += 1
         block.first_row[variant + 1] = rows
     return rows
 
 
 @kernel
-def _list_the_others(slots: Array, width: int, others: Array) -> None:
+def _list_the_others(slots: Array, width: int, others: Array) -> int:
     listed, size = np.zeros(width, np.uint8), 0
     for slot in slots:
         listed[slot] = 1
@@ -306,6 +304,7 @@ def _list_the_others(slots: Array, width: int, others: Array) -> None:
             others[size] = start + lowest_one(unlisted)
             size += 1
             unlisted = without_lowest_one(unlisted)
+    return size
 
 
 @kernel

@@ -14,6 +14,7 @@ from zgeno.kernels import Array, int64, kernel
 PBWT, PARENTS = range(2)
 _LISTED_UP_TO = 4
 _SORTS_FROM = 10  # rarer rows disturb the PBWT order more than they inform it
+_TRIAL_ROWS = 400
 # Phased sequence costs about a tenth of its order-0 entropy as runs, which the other mode never beats.
 _GOOD_RUNS = 0.22
 
@@ -64,12 +65,14 @@ def decode(chunk: Bytes, shape: tuple[int, ...], carriers: bool = True) -> Block
 
 
 def _encode_common(block: Block, rows: Array) -> tuple[int, bytes]:
-    runs = _encode_as(PBWT, block, rows)
-    share = np.diff(block.first_carrier)[rows] / max(1, block.slots)
+    """Choose the mode by a trial on the first rows."""
+    trial = rows if len(rows) <= 2 * _TRIAL_ROWS else rows[:_TRIAL_ROWS]
+    best = _encode_as(PBWT, block, trial)
+    share = np.diff(block.first_carrier)[trial] / max(1, block.slots)
     bits = -block.slots * np.sum(share * np.log2(share) + (1 - share) * np.log2(np.maximum(1 - share, 1e-9)))
-    if 8 * len(runs[1]) <= _GOOD_RUNS * bits:
-        return runs
-    return min(runs, _encode_as(PARENTS, block, rows), key=lambda coded: len(coded[1]))
+    if 8 * len(best[1]) > _GOOD_RUNS * bits:
+        best = min(best, _encode_as(PARENTS, block, trial), key=lambda coded: len(coded[1]))
+    return best if trial is rows else _encode_as(best[0], block, rows)
 
 
 def _encode_as(mode: int, block: Block, rows: Array) -> tuple[int, bytes]:

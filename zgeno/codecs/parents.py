@@ -15,6 +15,7 @@ from zgeno.kernels import (
     bit,
     bit_length,
     count_ones,
+    deposit,
     int64,
     kernel,
     low_bits,
@@ -59,10 +60,9 @@ def _class_context(size: int) -> int:
 
 
 @kernel
-def _gap_context(room: int, left: int) -> int:
-    """Half-octaves of the mean gap to come."""
-    squared = room * room // (left * left)
-    return _GAP + min(bit_length(squared), 23)
+def _gap_context(size: int, exceptions: int) -> int:
+    """Half-octaves of a class's mean gap."""
+    return _GAP + min(bit_length(size * size // max(1, exceptions * exceptions)), 23)
 
 
 @kernel
@@ -186,13 +186,14 @@ def _encode(block: Block, rows: Array, row_variants: Array, information: Array, 
                 values[size], contexts[size] = 2 * left + majority, _class_context(total)
                 size += 1
                 passed = position = 0
+                contexts[size : size + left] = _gap_context(total, left)
                 for word in range(words):
                     exceptions = own[word] & (plane[word] ^ flip)
                     kept[word] |= members[word] & flip ^ exceptions
                     while exceptions:
                         rank = passed + count_ones(own[word] & (bit(lowest_one(exceptions)) - uint64(1)))
-                        values[size], contexts[size] = rank - position, _gap_context(total - position, left)
-                        position, left, size = rank + 1, left - 1, size + 1
+                        values[size] = rank - position
+                        position, size = rank + 1, size + 1
                         exceptions = without_lowest_one(exceptions)
                     passed += count_ones(own[word])
             newest = (newest + 1) & (HISTORY - 1)
@@ -207,6 +208,7 @@ def _decode(values: Array, offsets: Array, block: Block, rows: Array, row_varian
     history, called = np.zeros((HISTORY, words), np.uint64), np.empty((block.ploidy, words), np.uint64)
     members, own, kept = np.empty(words, np.uint64), np.empty(words, np.uint64), np.empty(words, np.uint64)
     parents, newest = np.empty(MOST_PARENTS, np.int64), HISTORY - 1
+    by_rank = np.empty(words + 2, np.uint64)  # a class's exceptions, a bit for each of its members
 
     def take(context: int) -> int:
         """The context's next value, or -1 if it has none left."""
@@ -236,23 +238,23 @@ def _decode(values: Array, offsets: Array, block: Block, rows: Array, row_varian
                 summary = take(_class_context(total))
                 if summary < 0:
                     return False
-                if summary & 1:
-                    for word in range(words):
-                        kept[word] |= members[word]
-                word, unpassed, position = 0, own[0], 0
-                for left in range(summary >> 1, 0, -1):
-                    gap = take(_gap_context(total - position, left))
-                    position += gap + 1
-                    if gap < 0 or position > total:
+                context = _gap_context(total, summary >> 1)
+                start, cursor[context] = cursor[context], cursor[context] + (summary >> 1)
+                if cursor[context] > offsets[context + 1]:
+                    return False
+                by_rank[:] = 0
+                rank, marks = -1, uint64(0)
+                for gap in values[start : cursor[context]]:
+                    before, rank = rank, rank + 1 + gap
+                    if rank >= total:
                         return False
-                    while gap >= count_ones(unpassed):
-                        gap -= count_ones(unpassed)
-                        word += 1
-                        unpassed = own[word]
-                    for _ in range(gap):
-                        unpassed = without_lowest_one(unpassed)
-                    kept[word] ^= bit(lowest_one(unpassed))
-                    unpassed = without_lowest_one(unpassed)
+                    marks = by_rank[uint64(rank >> 6)] = bit(rank) | marks * uint64(rank >> 6 == before >> 6)
+                rank = 0
+                for word in range(words):
+                    shift = uint64(rank & 63)
+                    marks = by_rank[rank >> 6] >> shift | by_rank[(rank >> 6) + 1] << uint64(1) << uint64(63) - shift
+                    kept[word] |= members[word] * uint64(summary & 1) ^ deposit(marks, own[word])
+                    rank += count_ones(own[word])
             newest = (newest + 1) & (HISTORY - 1)
             for word in range(words):
                 history[newest, word] = kept[word]

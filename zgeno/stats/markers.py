@@ -32,18 +32,23 @@ class Markers(NamedTuple):
     change: Array
 
     @classmethod
-    def of(cls, dosages: Dosages, keep: Array, centre: Array, scale: Array, missing: float = 0.0) -> Markers:
-        """The kept markers as (dosage - centre) * scale, with `missing` for a missing call: by default, the centre."""
+    def of(cls, dosages: Dosages, keep: Array, centre: Array, scale: Array) -> Markers:
+        """The kept markers as (dosage - centre) * scale, which is 0 for a missing call."""
         kept = np.flatnonzero(keep)
         first = offsets_from(np.diff(dosages.first)[kept])
         markers = cls(dosages.samples, np.empty(len(kept)), first, np.empty(first[-1], np.uint32), np.empty(first[-1]))
-        _standardise(dosages, kept, centre, scale, missing, markers)
+        _standardise(dosages, kept, centre, scale, markers)
         return markers
 
-    def without_zeros(self) -> Markers:
-        kept = np.flatnonzero(self.change)
-        return self._replace(
-            first=np.searchsorted(kept, self.first), sample=self.sample[kept], change=self.change[kept]
+    @classmethod
+    def of_absences(cls, dosages: Dosages, keep: Array) -> Markers:
+        """The kept markers as 1 for a missing call and 0 for any other."""
+        usual = np.isnan(dosages.usual[keep])
+        absent = (dosages.samples - dosages.called[keep]).astype(np.int64)
+        counts = np.where(usual, dosages.samples - absent, absent)
+        listed = _list_absences(dosages, np.flatnonzero(keep), counts.sum())
+        return cls(
+            dosages.samples, usual.astype(float), offsets_from(counts), listed, np.repeat(1.0 - 2 * usual, counts)
         )
 
     def rows(self, chosen: Array, dtype: type = np.float64) -> Array:
@@ -70,16 +75,28 @@ def autosomal(ds: xr.Dataset, contigs: Categories, autosomes: int | None, droppe
 
 
 @kernel
-def _standardise(dosages: Dosages, kept: Array, centre: Array, scale: Array, missing: float, out: Markers) -> None:
+def _standardise(dosages: Dosages, kept: Array, centre: Array, scale: Array, out: Markers) -> None:
     for row, marker in enumerate(kept):
         mean, factor, usual = centre[marker], scale[marker], dosages.usual[marker]
-        usual = out.usual[row] = missing if np.isnan(usual) else (usual - mean) * factor
+        usual = out.usual[row] = 0.0 if np.isnan(usual) else (usual - mean) * factor
         own = slice(dosages.first[marker], dosages.first[marker + 1])
         values, listed = dosages.value[own], dosages.sample[own]
         changes, samples = out.change[out.first[row] :], out.sample[out.first[row] :]
         for i in range(values.size):
-            changes[i] = (missing if np.isnan(values[i]) else (values[i] - mean) * factor) - usual
+            changes[i] = (0.0 if np.isnan(values[i]) else (values[i] - mean) * factor) - usual
             samples[i] = listed[i]
+
+
+@kernel
+def _list_absences(dosages: Dosages, kept: Array, count: int) -> Array:
+    """The samples that are missing where most are called, or called where most are missing."""
+    listed, size = np.empty(count + 1, np.uint32), uint64(0)
+    for marker in kept:
+        usual = np.isnan(dosages.usual[marker])
+        for entry in range(uint64(dosages.first[marker]), uint64(dosages.first[marker + 1])):
+            listed[size] = dosages.sample[entry]
+            size += uint64(np.isnan(dosages.value[entry]) != usual)
+    return listed
 
 
 @kernel

@@ -150,6 +150,5 @@ def _sum_products(scaling: Scaling, samples: int, parts: Iterator[Part]) -> tupl
             products.add(markers)
             if scaling.method == "gcta" and (incomplete := keep & (dosages.called < samples)).any():
                 absences = absences or Gram(samples)
-                zeros = np.zeros(len(keep))
-                absences.add(Markers.of(dosages, incomplete, zeros, zeros, missing=1.0).without_zeros())
+                absences.add(Markers.of_absences(dosages, incomplete))
     return products, absences, dropped

@@ -81,5 +81,5 @@ def reporting_damage(name: str) -> Iterator[None]:
         yield
     except EOFError:
         raise InputError(f"{name} is cut short: its compressed data stop early. Copy or download it again.") from None
-    except (BadGzipFile, zlib_ng.error) as error:
+    except (BadGzipFile, zlib_ng.error) as error:  # type: ignore[misc]  # its stub calls the class an instance
         raise damaged(name, error) from None
