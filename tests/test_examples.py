@@ -1,13 +1,16 @@
-"""The examples in docstrings run."""
+"""The examples in docstrings and in the manual run."""
 
 import doctest
 import gzip
+import re
+from pathlib import Path
 
 import pandas as pd
 import pytest
 import xarray as xr
 
 import zgeno
+from zgeno.cli.main import run
 from zgeno.variants.simulation import simulate_cohort
 
 FUNCTIONS = [name for name in zgeno.__all__ if name.islower() and not name.startswith("_")]
@@ -29,3 +32,16 @@ def test_docstring(name):
     outcome = doctest.DocTestRunner().run(test)
     assert outcome.attempted
     assert not outcome.failed
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/datasets.md", "docs/statistics.md", "docs/association.md"])
+def test_page(page):
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", (Path(__file__).parents[1] / page).read_text(), re.DOTALL)
+    assert blocks
+    names = {}
+    for language, code in blocks:
+        if language == "python":
+            exec(code, names)
+        for line in code.splitlines():
+            if language == "sh" and line.startswith("zgeno "):
+                assert run(line.split()[1:]) == 0

@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Lint, type-check and test in a fresh environment, with every peer present.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+bash ci/install-peers.sh
+
+environment=$(mktemp -d)
+trap 'rm -rf "$environment"' EXIT
+python3 -m venv "$environment"
+source "$environment/bin/activate"
+pip install --quiet -e ".[lint]"
+
+ruff check
+ruff format --check
+mypy
+lint-imports
+
+# The README's test command. With CI set, a missing peer or file fails instead of skipping.
+pip install -e ".[test]" && python -m pytest
