@@ -142,6 +142,40 @@ def match_64(_: Any, array: Any, start: Any, pattern: Any) -> Any:
 
 
 @intrinsic
+def load_word(_: Any, data: Any, start: Any) -> Any:
+    """Eight bytes of a contiguous byte array, from any position, as a little-endian word."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = builder.bitcast(_address(context, builder, data, *args), ir.IntType(64).as_pointer())
+        return builder.load(pointer, align=1)
+
+    return types.uint64(data, types.int64), generate
+
+
+@intrinsic
+def store_word(_: Any, data: Any, start: Any, word: Any) -> Any:
+    """The inverse of `load_word`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.bitcast(_address(context, builder, data, *args[:2]), ir.IntType(64).as_pointer())
+        builder.store(args[2], pointer, align=1)
+
+    return types.void(data, types.int64, types.uint64), generate
+
+
+@intrinsic
+def bits_of_float(_: Any, value: Any) -> Any:
+    """A number rounded to float32, as the int32 of the same bits."""
+    return types.int32(types.float32), lambda context, builder, _, args: builder.bitcast(args[0], ir.IntType(32))
+
+
+@intrinsic
+def float_of_bits(_: Any, bits: Any) -> Any:
+    """The inverse of `bits_of_float`."""
+    return types.float32(types.int32), lambda context, builder, _, args: builder.bitcast(args[0], ir.FloatType())
+
+
+@intrinsic
 def move(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
     """Copy `count` items between contiguous arrays of one type. The ranges may overlap."""
 

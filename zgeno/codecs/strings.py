@@ -9,7 +9,7 @@ import numpy as np
 from numcodecs.vlen import VLenUTF8
 
 from zgeno.codecs.framing import Bytes, require
-from zgeno.kernels import Array, gather_runs, int64, kernel, move, offsets_from
+from zgeno.kernels import Array, gather_runs, int64, kernel, move, offsets_from, uint64
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Strings:
 
     def __getitem__(self, index: int) -> str:
         return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes().decode(errors="replace")
+
+    @classmethod
+    def empty(cls) -> Strings:
+        return cls(np.empty(0, np.uint8), np.zeros(1, np.int64))
 
     @classmethod
     def from_spans(cls, text: Array, starts: Array, stops: Array) -> Strings:
@@ -64,10 +68,13 @@ class Strings:
 
     def factorize(self) -> tuple[Array, list[str]]:
         """A code for each string, and the distinct strings in order of first appearance."""
-        opens = _opens_run(self.data, self.offsets)
-        codes: dict[str, int] = {}
-        runs = [codes.setdefault(name, len(codes)) for name in self.take(np.flatnonzero(opens)).to_objects()]
-        return np.array(runs, np.int32)[np.cumsum(opens) - 1], list(codes)
+        codes, distinct = self.distinct(np.arange(len(self), dtype=np.int32))
+        return codes, list(distinct.to_objects())
+
+    def distinct(self, indices: Array) -> tuple[Array, Strings]:
+        """The different strings at `indices`, in order of first use, and the indices into those. Negative ones stay."""
+        codes = np.array(indices, np.int32, order="C")
+        return codes, self.take(_renumber(self.data, self.offsets, codes.reshape(-1)))
 
 
 @kernel
@@ -96,11 +103,38 @@ def _write_vlen(data: Array, offsets: Array, encoded: Array) -> None:
 
 
 @kernel
-def _opens_run(data: Array, offsets: Array) -> Array:
-    opens = np.ones(offsets.size - 1, np.bool_)
-    for i in range(1, opens.size):
-        length = offsets[i + 1] - offsets[i]
-        opens[i] = length != offsets[i] - offsets[i - 1]
-        for j in range(0 if opens[i] else length):
-            opens[i] |= data[offsets[i] + j] != data[offsets[i - 1] + j]
-    return opens
+def _renumber(data: Array, offsets: Array, codes: Array) -> Array:
+    """Replace each index by its string's number among the distinct ones, and return an index of each of those."""
+    numbers = np.full(offsets.size - 1, -1, np.int32)
+    firsts, hashes = np.empty(min(codes.size, numbers.size), np.int64), np.empty(numbers.size, np.uint64)
+    table, count = np.full(64, -1, np.int32), 0
+    for i, index in enumerate(codes):
+        if index < 0:
+            continue
+        if numbers[index] < 0:
+            start, length = offsets[index], offsets[index + 1] - offsets[index]
+            digest = uint64(length)
+            for letter in data[start : start + length]:
+                digest = (digest ^ uint64(letter)) * uint64(0x9E3779B97F4A7C15)
+            slot = int64(digest >> uint64(32)) & (table.size - 1)
+            while table[slot] >= 0:
+                other = firsts[table[slot]]
+                same = hashes[table[slot]] == digest and offsets[other + 1] - offsets[other] == length
+                for j in range(length if same else 0):
+                    same &= data[start + j] == data[offsets[other] + j]
+                if same:
+                    break
+                slot = (slot + 1) & (table.size - 1)
+            if table[slot] < 0:
+                table[slot], firsts[count], hashes[count] = count, index, digest
+                count += 1
+            numbers[index] = table[slot]
+            if 2 * count > table.size:
+                table = np.full(4 * table.size, -1, np.int32)
+                for number in range(count):
+                    slot = int64(hashes[number] >> uint64(32)) & (table.size - 1)
+                    while table[slot] >= 0:
+                        slot = (slot + 1) & (table.size - 1)
+                    table[slot] = number
+        codes[i] = numbers[index]
+    return firsts[:count]
