@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 import zgeno
+from tests.twins import records_in
 from zgeno.store import scanning
-from zgeno.variants import parts, schema, stripes
-from zgeno.variants.formats import plink, vcf
+from zgeno.variants import parts, schema, tiles
+from zgeno.variants.formats import dataset, plink, vcf, vcf_fields
 
 PUBLIC_DATA = Path(os.environ.get("ZGENO_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 DEBIAN_EXAMPLES = Path("/usr/share/doc")
@@ -39,6 +40,12 @@ def peer():
 
 
 @pytest.fixture(scope="session")
+def viewed(peer):
+    """The records that bcftools reads from a file."""
+    return lambda path, *options: records_in(peer("bcftools", "view", *options, path))
+
+
+@pytest.fixture(scope="session")
 def thousand_genomes():
     path = DEBIAN_EXAMPLES / "shapeit4/examples/test/reference.vcf.gz"
     need(path.exists(), "Debian's shapeit4-example")
@@ -57,13 +64,16 @@ def mouse(tmp_path_factory):
 @pytest.fixture
 def tiny(monkeypatch):
     """Shrink every budget, so that small inputs cross chunks, pieces, batches and spills."""
-    monkeypatch.setattr(schema, "chunk_shape", lambda variants, samples: (37, 23))
+    monkeypatch.setattr(schema, "chunk_shape", lambda *sizes: (37, 23))
     monkeypatch.setattr(scanning, "PIECE_BYTES", 1000)
     monkeypatch.setattr(scanning, "_RANGE_BYTES", (1500, 1500))
-    monkeypatch.setattr(stripes, "SPILL_CARRIERS", 100)
+    monkeypatch.setattr(tiles, "SPILL_BYTES", 400)
     monkeypatch.setattr(parts, "BLOCK_CARRIERS", 300)
     monkeypatch.setattr(vcf, "BATCH_ENTRIES", 150)
     monkeypatch.setattr(vcf, "BATCH_SITE_BYTES", 400)
+    monkeypatch.setattr(vcf, "BATCH_FIELD_BYTES", 3000)
+    monkeypatch.setattr(vcf_fields, "_ROOM_VALUES", 200)
+    monkeypatch.setattr(dataset, "BATCH_VALUES", 3000)
     monkeypatch.setattr(plink, "BATCH_CALLS", 500)
 
 
@@ -71,13 +81,25 @@ def tiny(monkeypatch):
 def imported(tmp_path):
     """Import files, or the text of a VCF, and open the store."""
 
-    def run(source):
+    def run(source, **options):
         number = len(list(tmp_path.glob("imported*.zarr")))
         if isinstance(source, str):
             text, source = source, tmp_path / f"imported{number}.vcf"
             source.write_bytes(text.encode())
-        zgeno.import_variants(source, tmp_path / f"imported{number}.zarr")
+        zgeno.import_variants(source, tmp_path / f"imported{number}.zarr", **options)
         return zgeno.open_dataset(tmp_path / f"imported{number}.zarr")
+
+    return run
+
+
+@pytest.fixture
+def exported(tmp_path):
+    """Export a dataset to a new file."""
+
+    def run(ds, suffix=".vcf", **options):
+        path = tmp_path / f"exported{len(list(tmp_path.glob('exported*')))}{suffix}"
+        zgeno.export(ds, path, **options)
+        return path
 
     return run
 
@@ -86,9 +108,9 @@ def imported(tmp_path):
 def stored(tmp_path):
     """Save a dataset and open the store."""
 
-    def run(ds):
+    def run(ds, **options):
         path = tmp_path / f"stored{len(list(tmp_path.glob('stored*')))}.zarr"
-        zgeno.save(ds, path)
+        zgeno.save(ds, path, **options)
         return zgeno.open_dataset(path)
 
     return run

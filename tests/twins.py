@@ -1,5 +1,7 @@
 """Slow, obvious versions of each statistic, and htslib as the reader to agree with."""
 
+from itertools import zip_longest
+
 import numpy as np
 import pysam
 from scipy import optimize, stats
@@ -115,3 +117,15 @@ def gwas(calls, folds, trait, covariates, loco=True, every=1):
                     log_p = stats.f.logsf((beta / error) ** 2, 1, len(design) - design.shape[1])
                     results[variant, allele] = beta, error, -log_p / np.log(10)
     return results
+
+
+def records_in(text):
+    """VCF text as values that compare equal if only the order of INFO and FORMAT keys differs."""
+    records = []
+    for line in text.splitlines():
+        if not line.startswith("#"):
+            columns = line.split("\t")
+            keys = "".join(columns[8:9]).split(":")
+            calls = [dict(zip_longest(keys, call.split(":"), fillvalue=".")) for call in columns[9:]]
+            records.append((*columns[:7], sorted(columns[7].split(";")), calls))
+    return records

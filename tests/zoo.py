@@ -1,5 +1,9 @@
 """Awkward inputs that the tests share, made from seeds."""
 
+import math
+import random
+from itertools import product
+
 import numpy as np
 import pysam
 import xarray as xr
@@ -110,3 +114,59 @@ def write_plink(prefix, calls, contigs=("1", "2", "3")):
     prefix.with_suffix(".bim").write_text("".join(f"{contigs[c]}\t{name}\t0\t{at}\tC\tA\n" for c, name, at in sites))
     prefix.with_suffix(".fam").write_text("".join(f"F {name} 0 0 1 -9\n" for name in ds.sample_id.values))
     return prefix.with_suffix(".bed")
+
+
+def random_vcf(seed, variants=90, samples=30, contigs=("1", "2", "X")):
+    """Fields of every Type and Number, with missing values, short lists, dropped keys and keys in any order."""
+    rng = random.Random(seed)
+    values = {
+        "Integer": lambda: str(
+            rng.choice([rng.randint(-3, 60), rng.randint(0, 9), rng.randint(-(2**31) + 8, 2**31 - 1)])
+        ),
+        "Float": lambda: rng.choice(
+            [f"{rng.random():.3f}", f"{rng.gauss(0, 50):.2f}", f"{rng.gauss(0, 1) * 10 ** rng.randint(-30, 30):.5g}"]
+            * 4
+            + ["nan", "Inf", "-inf", "-0", "-1", ".5", "1E+3"]
+        ),
+        "String": lambda: rng.choice(["PASS", "low", "a|b", "0.150", "é", f"id{rng.randint(0, 999)}", "x%3By"]),
+        "Character": lambda: rng.choice("abc"),
+    }
+    fields = {f"{kind[0]}{number.replace('.', 'D')}": (kind, number) for kind in values for number in "12ARG."}
+    standard = {"AD": ("Integer", "R"), "DP": ("Integer", "1"), "GQ": ("Integer", "1"), "PL": ("Integer", "G")}
+    fields = dict(rng.sample(sorted(fields.items()), 10)) | standard
+
+    def listed(key, alleles, ploidy):
+        kind, number = fields[key]
+        count = {"A": alleles - 1, "R": alleles, "G": math.comb(alleles + ploidy - 1, ploidy), ".": rng.randint(1, 6)}
+        count = rng.randint(1, 5) if rng.random() < 0.03 else int(count.get(number, number))
+        draw = (lambda: str(rng.randint(0, 40))) if key in standard else values[kind]
+        return ",".join("." if rng.random() < 0.1 else draw() for _ in range(count * (rng.random() < 0.9))) or "."
+
+    lines = [HEADER + '##INFO=<ID=DB,Number=0,Type=Flag,Description="In \\"dbSNP\\", or not",Source="x">']
+    lines += [f'##FILTER=<ID={name},Description="{name}">' for name in ("q10", "s50")]
+    lines += [f"##contig=<ID={name},length=9000000,assembly=b1>" for name in contigs]
+    for category, (key, (kind, number)) in product(("INFO", "FORMAT"), fields.items()):
+        lines.append(f'##{category}=<ID={key},Number={number},Type={kind},Description="{key}">')
+    lines.append("\t".join([COLUMNS, *names_of(samples)]))
+    for row in range(variants):
+        contig = contigs[row * len(contigs) // variants]
+        ref, *alts = rng.sample(["A", "C", "G", "T", "AT", "ACG", "GG"], rng.choice([1, 2, 2, 2, 2, 3, 5]))
+        info = [f"{key}={listed(key, 1 + len(alts), 2)}" for key in rng.sample(sorted(fields), rng.randint(0, 6))]
+        keys, has_gt = rng.sample(sorted(fields), rng.choice([0, 3, 8])), rng.random() < 0.9
+        calls = []
+        for sample in range(samples):
+            ploidy = 1 if contig == "X" and sample % 2 else 2
+            alleles = (rng.choice([".", *"000", *map(str, range(1 + len(alts)))]) for _ in range(ploidy))
+            call = [rng.choice("/|").join(alleles)] * has_gt + [listed(key, 1 + len(alts), ploidy) for key in keys]
+            calls.append(":".join(call[: rng.choice([1, 3, 99, 99]) if sample else 99]) or ".")
+        fixed = [
+            contig,
+            str(1000 * row + 1),
+            rng.choice([".", f"rs{row}", f"a{row};b{row}"]),
+            ref,
+            ",".join(alts) or ".",
+        ]
+        fixed += [rng.choice([".", "30", "1234.56"]), rng.choice([".", "PASS", "PASS", "q10", "s50;q10", "q10;s50"])]
+        fixed += [";".join(info + ["DB"] * (row % 3 == 0)) or ".", ":".join(["GT"] * has_gt + keys) or "."]
+        lines.append("\t".join(fixed + calls))
+    return "\n".join(lines) + "\n"

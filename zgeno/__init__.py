@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from zgeno.stats.relatedness import kinship
     from zgeno.variants.dataset import open_dataset
     from zgeno.variants.dense import dosage, read_genotypes
+    from zgeno.variants.exporting import export
     from zgeno.variants.importing import import_variants
     from zgeno.variants.mapping import map_blocks
+    from zgeno.variants.masking import masked
     from zgeno.variants.saving import save
     from zgeno.variants.selection import select
     from zgeno.variants.summary import info
@@ -29,11 +31,13 @@ _HOMES = {
     "allele_frequencies": "stats.frequencies",
     "demo": "demonstration",
     "dosage": "variants.dense",
+    "export": "variants.exporting",
     "gwas": "stats.association",
     "import_variants": "variants.importing",
     "info": "variants.summary",
     "kinship": "stats.relatedness",
     "map_blocks": "variants.mapping",
+    "masked": "variants.masking",
     "open_dataset": "variants.dataset",
     "pca": "stats.components",
     "plot_manhattan": "plots.association",
@@ -53,11 +57,13 @@ __all__ = [
     "allele_frequencies",
     "demo",
     "dosage",
+    "export",
     "gwas",
     "import_variants",
     "info",
     "kinship",
     "map_blocks",
+    "masked",
     "open_dataset",
     "pca",
     "plot_manhattan",

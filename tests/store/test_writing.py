@@ -63,7 +63,7 @@ def test_a_draft_does_not_open_and_keeps_other_writers_out(tmp_path):
             zgeno.save(dataset_of(CALLS), tmp_path / "s")
         zgeno.save(dataset_of(CALLS), tmp_path / "s", overwrite=True)
         with pytest.raises(StoreError, match="took over"):
-            draft.commit("variants", [], [], {}, [])
+            draft.commit({}, [], [], {})
     np.testing.assert_array_equal(zgeno.open_dataset(tmp_path / "s").call_genotype, CALLS)
 
 

@@ -117,12 +117,12 @@ def test_phase_that_one_flag_cannot_hold_is_kept(imported):
     assert "call_genotype_mixed_phase" not in imported(small_vcf("1 1 . A C . . . GT 0/1 0|1"))
 
 
-def test_gt_may_be_absent_or_come_later(imported, caplog):
+def test_gt_may_be_absent_or_come_later(imported):
     ds = imported(
         small_vcf("1 1 . A C . . X=1;FLAG DP 3 4", "1 2 . A C . . . DP:GT 3:0/1 4", "1 3 . A . . . . GT:DP 0/0 .:2")
     )
     assert ds.call_genotype.values.tolist() == [[[-1, -2], [-1, -2]], [[0, 1], [-1, -2]], [[0, 0], [-1, -2]]]
-    assert "FORMAT/DP, INFO/FLAG, INFO/X" in caplog.text
+    assert ds.variant_without_genotypes.values.tolist() == [True, False, False]
 
 
 def test_files_without_records_or_samples(imported):

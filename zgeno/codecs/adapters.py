@@ -6,14 +6,15 @@ This is the only module that imports Zarr. zgeno's own reads and writes call the
 from __future__ import annotations
 
 import asyncio
-import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
+import numpy as np
+from numcodecs.vlen import VLenUTF8
 from zarr.abc.codec import ArrayBytesCodec, BytesBytesCodec
 
-from zgeno.codecs import dense, integers, text
-from zgeno.codecs.strings import Strings
+from zgeno.codecs import dense, integers
+from zgeno.errors import StoreError
 
 if TYPE_CHECKING:
     from zarr.core.array_spec import ArraySpec
@@ -36,14 +37,14 @@ class _Unconfigured:
     def compute_encoded_size(self, input_byte_length: int, chunk_spec: ArraySpec) -> int:
         raise NotImplementedError("The size of a compact chunk depends on its values.")
 
-    def _pack(self, chunk: Any) -> bytes:
+    def _pack(self, chunk: Any, spec: ArraySpec) -> bytes:
         raise NotImplementedError
 
     def _unpack(self, chunk: bytes, spec: ArraySpec) -> Any:
         raise NotImplementedError
 
     async def _encode_single(self, chunk_data: Any, chunk_spec: ArraySpec) -> Buffer:
-        return chunk_spec.prototype.buffer.from_bytes(await asyncio.to_thread(self._pack, chunk_data))
+        return chunk_spec.prototype.buffer.from_bytes(await asyncio.to_thread(self._pack, chunk_data, chunk_spec))
 
     async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> Any:
         return await asyncio.to_thread(self._unpack, chunk_data.to_bytes(), chunk_spec)
@@ -59,7 +60,7 @@ class GenotypeCodec(_Unconfigured, ArrayBytesCodec):
         if len(shape) not in (2, 3) or dtype.to_native_dtype().kind not in "ib":
             raise ValueError(f"{self.name} needs signed integers or booleans in two or three dimensions.")
 
-    def _pack(self, chunk: NDBuffer) -> bytes:
+    def _pack(self, chunk: NDBuffer, spec: ArraySpec) -> bytes:
         return dense.encode_genotypes(chunk.as_numpy_array())
 
     def _unpack(self, chunk: bytes, spec: ArraySpec) -> NDBuffer:
@@ -77,7 +78,7 @@ class IntegerCodec(_Unconfigured, ArrayBytesCodec):
         if dtype.to_native_dtype().kind not in "iub":
             raise ValueError(f"{self.name} needs integers or booleans.")
 
-    def _pack(self, chunk: NDBuffer) -> bytes:
+    def _pack(self, chunk: NDBuffer, spec: ArraySpec) -> bytes:
         return integers.encode(chunk.as_numpy_array())
 
     def _unpack(self, chunk: bytes, spec: ArraySpec) -> NDBuffer:
@@ -86,13 +87,47 @@ class IntegerCodec(_Unconfigured, ArrayBytesCodec):
 
 
 @dataclass(frozen=True)
+class FieldCodec(_Unconfigured, ArrayBytesCodec):
+    """Serializer for signed integers, float32 or booleans over variants, and perhaps samples and values."""
+
+    name = "zgeno.fields"
+
+    def validate(self, *, shape: tuple[int, ...], dtype: Any, **_: Any) -> None:
+        native = dtype.to_native_dtype()
+        if len(shape) not in (1, 2, 3) or (native.kind not in "ib" and native != np.float32):
+            raise ValueError(f"{self.name} needs signed integers, float32 or booleans in one to three dimensions.")
+
+    def _pack(self, chunk: NDBuffer, spec: ArraySpec) -> bytes:
+        return dense.encode_cells(chunk.as_numpy_array())
+
+    def _unpack(self, chunk: bytes, spec: ArraySpec) -> NDBuffer:
+        values = dense.decode_cells(chunk, spec.shape, spec.dtype.to_native_dtype())
+        return spec.prototype.nd_buffer.from_numpy_array(values)
+
+
+@dataclass(frozen=True)
+class PredictedCodec(_Unconfigured, ArrayBytesCodec):
+    """Lets Zarr open an archive. A chunk needs other arrays' chunks too, which Zarr cannot give a codec."""
+
+    name = "zgeno.predicted"
+
+    def _pack(self, chunk: Any, spec: ArraySpec) -> NoReturn:
+        raise StoreError(
+            "Only zgeno.open_dataset reads this array. `zgeno copy --codecs compact` makes one that Zarr can."
+        )
+
+    _unpack = _pack
+
+
+@dataclass(frozen=True)
 class TextCodec(_Unconfigured, BytesBytesCodec):
     """Compressor for string arrays, after Zarr's `vlen-utf8` serializer."""
 
     name = "zgeno.text"
 
-    def _pack(self, chunk: Buffer) -> bytes:
-        return text.encode(Strings.from_vlen(chunk.to_bytes()))
+    def _pack(self, chunk: Buffer, spec: ArraySpec) -> bytes:
+        return dense.encode_cells(VLenUTF8().decode(chunk.to_bytes()).reshape(spec.shape))
 
     def _unpack(self, chunk: bytes, spec: ArraySpec) -> Buffer:
-        return spec.prototype.buffer.from_bytes(bytes(text.decode(chunk, math.prod(spec.shape)).to_vlen()))
+        strings = dense.decode_cells(chunk, spec.shape, np.dtype(object))
+        return spec.prototype.buffer.from_bytes(VLenUTF8().encode(strings.ravel()))

@@ -118,6 +118,22 @@ class Block(NamedTuple):
         _count_alleles(self, counts)
         return counts
 
+    def ragged_counts(self, first: Array) -> Array:
+        """As `allele_counts`, end to end: variant v has the alleles `first[v]` to `first[v + 1]`."""
+        counts, listed = np.zeros(first[-1], np.int32), self.allele >= 0
+        own = (self.background >= 0) & (self.background < np.diff(first))
+        counts[first[self.row_variants[listed]] + self.allele[listed]] = np.diff(self.first_carrier)[listed]
+        counts[first[:-1][own] + self.background[own]] = self.slots - np.diff(self.first_carrier[self.first_row])[own]
+        return counts
+
+    def greatest_alleles(self) -> Array:
+        """For each variant, or a negative number if it has no call."""
+        last = np.append(self.allele, np.int16(PADDING))[
+            np.where(np.diff(self.first_row) > 0, self.first_row[1:] - 1, -1)
+        ]
+        unlisted = np.diff(self.first_carrier[self.first_row]) < self.slots
+        return np.maximum(last, np.where(unlisted, self.background, PADDING))
+
     def take_variants(self, indices: Array) -> Block:
         """The given variants, in the given order."""
         rows, first_row = gather_runs(np.arange(len(self.allele)), self.first_row[indices], self.first_row[indices + 1])

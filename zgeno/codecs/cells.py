@@ -74,6 +74,13 @@ class Cells:
         """Which of `values` are neither missing nor past the end of their list."""
         return (self.values != self.kind.missing) & (self.values != self.kind.end)
 
+    def blank(self, mark: int) -> Array:
+        """The variants at which every list is just one `mark`."""
+        found = self.widths == 1
+        found[found] = self.values[self.first[:-1][found], :1].ravel() == mark if self.samples else False
+        found[found] = (self.values[self.first[:-1][found]] == mark).all(axis=1)
+        return found
+
     def places(self) -> tuple[Array, Array]:
         """Each plane's variant, and its place in that variant's lists."""
         variants = np.repeat(np.arange(self.variants), self.widths)
@@ -137,6 +144,10 @@ class Cells:
         values[first[variants] + places] = self.values
         return replace(self, widths=widths.astype(np.int32), values=values)
 
+    def only(self, kept: Array) -> Cells:
+        """Without the field at the variants that are not `kept`."""
+        return self if kept.all() else self._take_planes(self.first[:-1], self.widths * kept)
+
     def compacted(self) -> Cells:
         """With only the words that are used, each once, in order of first use."""
         if self.words is None:
@@ -186,7 +197,7 @@ def join_layers(parts: Sequence[Cells]) -> Cells:
     if len(parts) == 1:
         return parts[0]
     parts = _with_shared_words(parts)
-    widths = np.sum([part.widths for part in parts], axis=0, dtype=np.int32)
+    widths = np.array([part.widths for part in parts]).sum(axis=0).astype(np.int32)
     first = offsets_from(widths)
     values = np.empty((first[-1], parts[0].samples), np.result_type(*(part.values.dtype for part in parts)))
     for part in parts:

@@ -9,52 +9,46 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numcodecs import zstd
 from numcodecs.vlen import VLenUTF8
 
-from zgeno.codecs import dense, integers, text
+from zgeno.codecs import dense, genotypes
+from zgeno.codecs.block import Block
 from zgeno.codecs.framing import require
-from zgeno.codecs.strings import Strings
-from zgeno.errors import InputError
 from zgeno.kernels import Array
-from zgeno.store.metadata import ZSTD_LEVEL, ArraySpec, Encoding
+from zgeno.store import compressors
+from zgeno.store.metadata import ArraySpec, Encoding
 from zgeno.store.reading import Store
 
 
-def encode_chunk(encoding: Encoding, values: Array, chunks: tuple[int, ...], fill: Any) -> bytes:
-    """Code one chunk's values, which fall short of `chunks` at an array's edge."""
-    if encoding is Encoding.GENOTYPES:
-        return dense.encode_genotypes(values)
-    if encoding is Encoding.INTEGERS:
-        return integers.encode(values)
-    values = dense.pad(values, chunks, fill)
-    if encoding is Encoding.PLAIN:
-        return zstd.compress(values.astype(values.dtype.newbyteorder("<")).tobytes(), ZSTD_LEVEL)
-    strings = Strings.from_objects(values)
-    return encode_text(strings) if encoding is Encoding.TEXT else zstd.compress(strings.to_vlen(), ZSTD_LEVEL)
+def encode_plain(spec: ArraySpec, values: Array) -> bytes:
+    """Code one chunk of a plain array, whose values fall short of its chunks at an edge."""
+    values = np.ascontiguousarray(dense.pad(values, spec.chunks, spec.fill)).reshape(-1)
+    data = (
+        VLenUTF8().encode(values) if spec.dtype == object else values.astype(spec.dtype.newbyteorder("<"), copy=False)
+    )
+    return bytes(compressors.build(spec.compressor).encode(data))
 
 
-def encode_text(strings: Strings) -> bytes:
-    """Code a whole chunk's strings, padding included."""
-    if len(strings.data) + 4 * len(strings) >= text.MAX_BYTES:
-        raise InputError(f"The IDs or alleles of one chunk exceed the limit of {text.MAX_BYTES:,} bytes.")
-    return text.encode(strings)
-
-
-def _decode(spec: ArraySpec, chunk: bytes) -> Array:
-    """The whole chunk, padding included."""
-    size = math.prod(spec.chunks)
+def decode_whole(spec: ArraySpec, chunk: bytes) -> Array:
+    """A chunk that needs no other, padding included."""
     if spec.encoding is Encoding.INTEGERS:
         return dense.decode_integers(chunk, spec.chunks, spec.dtype, spec.fill)
+    if spec.encoding is Encoding.GENOTYPES:
+        return dense.decode_genotypes(chunk, spec.chunks, spec.dtype)
+    if not spec.encoding.is_plain:
+        return dense.decode_cells(chunk, spec.chunks, spec.dtype)
+    compressor, size = compressors.build(spec.compressor), math.prod(spec.chunks)
     if spec.encoding is Encoding.PLAIN:
         values = np.empty(size, spec.dtype.newbyteorder("<"))
-        zstd.decompress(chunk, values)
-    elif spec.encoding is Encoding.TEXT:
-        values = text.decode(chunk, size).to_objects()
+        compressor.decode(chunk, values)
     else:
-        values = VLenUTF8().decode(zstd.decompress(chunk))
+        values = VLenUTF8().decode(compressor.decode(chunk))
     require(values.size == size, "it has the wrong number of values")
     return values.reshape(spec.chunks)
+
+
+def chunk_slices(spec: ArraySpec, index: Sequence[int]) -> tuple[slice, ...]:
+    return tuple(slice(i * chunk, (i + 1) * chunk) for i, chunk in zip(index, spec.chunks, strict=True))
 
 
 def by_chunk(indices: Array, chunk: int) -> Iterator[tuple[int, Array, Array]]:
@@ -86,11 +80,24 @@ def read_array(store: Store, spec: ArraySpec, indices: Sequence[Array] | None = 
     return values
 
 
+def read_block(store: Store, spec: ArraySpec, stripe: int, tile: int, carriers: bool = True) -> Block:
+    """One chunk of genotypes, or of flags on them; only its counts, without `carriers`."""
+    shape = spec.extent(0, stripe), spec.extent(1, tile), (*spec.chunks, 1)[2]
+    block = store.read_chunk(spec, (stripe, tile, 0)[: len(spec.shape)], partial(_decode_exactly, shape, carriers))
+    return Block.uniform(np.full(shape[0], spec.fill), shape[1], 1) if block is None else block
+
+
+def _decode_exactly(shape: tuple[int, int, int], carriers: bool, chunk: bytes) -> Block:
+    block = genotypes.decode(chunk, shape, carriers)
+    require((block.variants, block.samples) == shape[:2], "its shape is not its array's")
+    return block
+
+
 def _decode_some(spec: ArraySpec, indices: Sequence[Array], chunk: bytes) -> Array:
     if spec.encoding is Encoding.GENOTYPES:  # only the variants asked for are made dense
         values = dense.decode_genotypes(chunk, spec.chunks, spec.dtype, indices[0])
         indices = [np.arange(len(values)), *indices[1:]]
     else:
-        values = _decode(spec, chunk)
+        values = decode_whole(spec, chunk)
     found = values[outer(indices)]
     return found if found.size == values.size else found.copy()

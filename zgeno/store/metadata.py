@@ -21,12 +21,18 @@ class Encoding(Enum):
 
     GENOTYPES = ("zgeno.genotypes",)
     INTEGERS = ("zgeno.integers",)
+    FIELDS = ("zgeno.fields",)
     TEXT = ("vlen-utf8", "zgeno.text")
-    PLAIN_TEXT = ("vlen-utf8", "zstd")
-    PLAIN = ("bytes", "zstd")
+    PREDICTED = ("zgeno.predicted",)
+    PLAIN_TEXT = ("vlen-utf8",)  # these two are followed by a standard compressor
+    PLAIN = ("bytes",)
+
+    @property
+    def is_plain(self) -> bool:
+        return self in (Encoding.PLAIN, Encoding.PLAIN_TEXT)
 
 
-_CONFIGURATIONS = {"bytes": {"endian": "little"}, "zstd": {"level": ZSTD_LEVEL, "checksum": False}}
+ZSTD = {"name": "zstd", "configuration": {"level": ZSTD_LEVEL, "checksum": False}}
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,7 @@ class ArraySpec:
     encoding: Encoding
     fill: Any
     attrs: dict[str, Any] = field(default_factory=dict)
+    compressor: dict[str, Any] = field(default_factory=ZSTD.copy)  # of a plain encoding, as Zarr describes it
 
     @property
     def name(self) -> str:
@@ -51,6 +58,18 @@ class ArraySpec:
     def grid(self) -> tuple[int, ...]:
         return tuple(-(-size // chunk) for size, chunk in zip(self.shape, self.chunks, strict=True))
 
+    @property
+    def codecs(self) -> list[dict[str, Any]]:
+        own = [
+            {"name": name, "configuration": {"endian": "little"} if name == "bytes" else {}}
+            for name in self.encoding.value
+        ]
+        return own + [self.compressor] * self.encoding.is_plain
+
+    def extent(self, axis: int, number: int) -> int:
+        """The length of a chunk, which is short at the array's edge."""
+        return min(self.chunks[axis], self.shape[axis] - number * self.chunks[axis])
+
     def to_json(self) -> dict[str, Any]:
         return {
             "zarr_format": 3,
@@ -60,7 +79,7 @@ class ArraySpec:
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": list(self.chunks)}},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
             "fill_value": "NaN" if isinstance(self.fill, float) and math.isnan(self.fill) else self.fill,
-            "codecs": [{"name": name, "configuration": _CONFIGURATIONS.get(name, {})} for name in self.encoding.value],
+            "codecs": self.codecs,
             "attributes": self.attrs,
             "dimension_names": list(self.dims),
         }
@@ -68,15 +87,18 @@ class ArraySpec:
     @classmethod
     def from_json(cls, path: str, document: dict[str, Any]) -> ArraySpec:
         dtype = np.dtype(object if document["data_type"] == "string" else document["data_type"])
+        codecs = document["codecs"]
+        compressed = not codecs[-1]["name"].startswith("zgeno.")
         return cls(
             path,
             tuple(document.get("dimension_names") or ()),
             tuple(document["shape"]),
             tuple(document["chunk_grid"]["configuration"]["chunk_shape"]),
             dtype,
-            Encoding(tuple(codec["name"] for codec in document["codecs"])),
+            Encoding(tuple(codec["name"] for codec in codecs[: len(codecs) - compressed])),
             float(document["fill_value"]) if dtype.kind == "f" else document["fill_value"],
             document["attributes"],
+            codecs[-1] if compressed else ZSTD,
         )
 
 

@@ -21,18 +21,27 @@ from zgeno.store.locations import Location, StorageOptions
 
 STANDARD_OUTPUT = "-"
 MISSING_CELL = "NA"
+_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 
 
 class Outputs:
     """Files that are staged until all are written. Naming them first refuses a clash before any work is done."""
 
     def __init__(self, urls: Iterable[str], overwrite: bool, storage_options: StorageOptions) -> None:
-        self._targets = {url: Location.of(url, storage_options) for url in urls if url != STANDARD_OUTPUT}
+        self._overwrite, self._storage_options = overwrite, storage_options
+        self._targets: dict[str, Location] = {}
         self._staged: dict[str, str] = {}
-        for url, target in self._targets.items():
+        self._optional: list[str] = []
+        self.add(urls)
+
+    def add(self, urls: Iterable[str], optional: bool = False) -> None:
+        """An `optional` file that is not written is removed, since an old one would describe other contents."""
+        for url in (url for url in urls if url != STANDARD_OUTPUT):
+            target = self._targets[url] = Location.of(url, self._storage_options)
+            self._optional += [url] * optional
             if target.fs.isdir(target.path):
                 raise InputError(f"{target.name} is a folder. Name a file.")
-            if not overwrite and target.exists() and not self._is_stream(url) and target.size():
+            if not self._overwrite and target.exists() and not self._is_stream(url) and target.size():
                 raise InputError(f"{target.name} already exists. Choose another name, or replace it with --overwrite.")
 
     def __enter__(self) -> Outputs:
@@ -40,6 +49,8 @@ class Outputs:
 
     def __exit__(self, kind: object, *_: object) -> None:
         try:
+            for url in self._optional if kind is None else ():
+                self._targets[url].remove()
             for url, path in self._staged.items() if kind is None else ():
                 target = self._targets[url].resolved()
                 if target.is_local:
@@ -51,9 +62,17 @@ class Outputs:
                 with suppress(FileNotFoundError):
                     os.remove(path)
 
+    def is_file(self, url: str) -> bool:
+        return url != STANDARD_OUTPUT and not self._is_stream(url)
+
     def _is_stream(self, url: str) -> bool:
+        """A device or a pipe, which is written in place."""
         target = self._targets[url]
-        return target.is_local and target.path.startswith("/dev/") and not target.path.startswith("/dev/shm/")
+        return (
+            target.is_local
+            and os.path.exists(target.path)
+            and (not os.path.isfile(target.path) or target.path.startswith(_DESCRIPTORS))
+        )
 
     @contextmanager
     def open(self, url: str) -> Iterator[IO[bytes]]:

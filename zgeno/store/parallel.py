@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import sys
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
+from itertools import islice
+from queue import Empty, Queue
 from typing import Any, TypeVar
 
 import dask
@@ -17,6 +20,8 @@ from dask.system import CPU_COUNT
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_END = object()
 
 
 class Progress:
@@ -94,6 +99,49 @@ def run_in_lanes(
     workers = worker_count()
     lanes = max(1, min(workers, len(items), workers if most_lanes is None else most_lanes))
     return _run_tasks(function, [items[lane::lanes] for lane in range(lanes)], label, max(1, workers // lanes))
+
+
+def in_order(
+    function: Callable[[Item], Iterator[Result]], items: Sequence[Item], label: str | None, ahead: int
+) -> Generator[Result, None, None]:
+    """Yield all that `function` yields for each item, in order, while later items are worked on.
+
+    A graph would keep every result until its end. Here a task waits once it is so many results `ahead` of the reader.
+    """
+    client, workers = _client(), worker_count()
+    with progress_bar(label, len(items)) as progress, ThreadPoolExecutor(workers) as pool:
+
+        def fill(queue: Queue[Any], item: Item) -> None:
+            try:
+                results = client.submit(_listed, function, item, pure=False).result() if client else function(item)
+                for result in results:
+                    if progress.cancelled:
+                        break
+                    queue.put(result)
+            finally:
+                queue.put(_END)
+
+        def start(item: Item) -> tuple[Queue[Any], Future[None]]:
+            queue: Queue[Any] = Queue(ahead)
+            return queue, pool.submit(fill, queue, item)
+
+        waiting = iter(items)
+        running = deque(map(start, islice(waiting, workers + 1)))
+        try:
+            for _ in progress.each(items):
+                yield from iter(running[0][0].get, _END)
+                running.popleft()[1].result()
+                running.extend(map(start, islice(waiting, 1)))
+        finally:
+            progress.cancelled = True
+            for queue, task in running:
+                while not task.cancel() and not task.done():
+                    with suppress(Empty):
+                        queue.get(timeout=0.01)
+
+
+def _listed(function: Callable[[Item], Iterator[Result]], item: Item) -> list[Result]:
+    return list(function(item))
 
 
 def compute_within_task(collection: Any) -> Any:

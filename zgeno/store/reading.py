@@ -13,6 +13,7 @@ from zgeno.store.manifest import Entry, Manifest
 from zgeno.store.metadata import FORMAT_VERSION, METADATA, SUBGROUP, ArraySpec, chunk_key
 
 CLAIM = f"{SUBGROUP}/claim.json"
+V2_ATTRIBUTES = ".zattrs"
 Decoded = TypeVar("Decoded")
 
 
@@ -29,12 +30,22 @@ class Store:
     def generation(self) -> str:
         return str(self.attrs["zgeno"]["generation"])
 
-    def read_chunk(self, spec: ArraySpec, index: Iterable[int], decode: Callable[[bytes], Decoded]) -> Decoded | None:
-        """Decode a chunk, or return None if it was never written and so holds only the fill value."""
+    def read_chunk(
+        self,
+        spec: ArraySpec,
+        index: Iterable[int],
+        decode: Callable[[bytes], Decoded],
+        held: dict[str, bytes] | None = None,
+    ) -> Decoded | None:
+        """Decode a chunk, or return None if it was never written and so holds only the fill value.
+
+        `held` keeps the bytes, for a caller that will come back to them.
+        """
         entry = self.manifest.find(chunk_key(spec.path, index))
         if entry is None:
             return None
-        data = entry.read(self.root)
+        held = {} if held is None else held
+        data = held[entry.key] = held.get(entry.key) or entry.read(self.root)
         try:
             return decode(data)
         except CorruptChunkError as error:
@@ -50,6 +61,13 @@ def read_root(root: Location) -> dict[str, Any] | None:
         return None
 
 
+def is_v2_copy(root: Location) -> bool:
+    try:
+        return "format_version" in json.loads((root / V2_ATTRIBUTES).read())["zgeno"]
+    except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
+        return False
+
+
 def open_store(url: Url, kind: str | None = None, storage_options: StorageOptions = None) -> Store:
     """Open a store with one read, and check that it is of the given kind."""
     root = Location.of(url, storage_options)
@@ -57,6 +75,10 @@ def open_store(url: Url, kind: str | None = None, storage_options: StorageOption
     if document is None:
         if (root / CLAIM).exists():
             raise StoreError(f"{root.name} is incomplete: it is being written, or its writer was stopped.")
+        if is_v2_copy(root):
+            raise StoreError(
+                f"{root.name} is a Zarr v2 copy, which is for other programs. Use the store that it came from."
+            )
         if not root.exists():
             raise StoreError(f"{root.name} does not exist.")
         raise StoreError(f"{root.name} is not a zgeno store, or its {METADATA} is damaged. `zgeno import` makes one.")

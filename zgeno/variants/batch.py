@@ -1,23 +1,22 @@
-"""What every reader gives the one writer: a header, and batches of variants."""
+"""What every reader gives the one writer, and the exporters: a header, and batches of variants."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from zgeno.codecs import block, cells
 from zgeno.codecs.block import Block
-from zgeno.codecs.strings import Strings
-from zgeno.kernels import Array, offsets_from
-
-
-class Ragged(NamedTuple):
-    """A list of strings for each variant."""
-
-    strings: Strings
-    offsets: Array
+from zgeno.codecs.cells import Cells
+from zgeno.errors import InputError, examples
+from zgeno.kernels import Array
+from zgeno.variants import schema
+from zgeno.variants.definitions import Definition, is_per_sample
 
 
 class Categories(NamedTuple):
@@ -31,29 +30,74 @@ class Categories(NamedTuple):
         return np.array([known.setdefault(name, len(known)) for name in self.names], np.int32)[self.codes]
 
 
-Column: TypeAlias = Array | Strings | Ragged | Categories
-
-
 @dataclass
 class Batch:
-    """Consecutive variants: their site columns, and their calls in all samples, by array name."""
+    """Consecutive variants in all samples.
 
-    columns: dict[str, Column]
+    `columns` and `calls` go by their arrays' names; those outside VCF Zarr are optional. The contig and the text of
+    FILTER are `Categories`, and IDs, alleles and QUAL are `Cells`. `fields` go by names such as `INFO/DP`, and one
+    that no variant has may be left out. `verbatim` holds the INFO entries that a field's cells cannot give back,
+    such as `DB=0`; an exporter writes them instead.
+    """
+
+    columns: dict[str, Any]
     calls: dict[str, Block]
-    left_out: set[str] = field(default_factory=set)  # fields that were seen but not read
+    fields: dict[str, Cells] = field(default_factory=dict)
+    verbatim: dict[str, Cells] = field(default_factory=dict)
+
+    @property
+    def variants(self) -> int:
+        return self.calls[schema.GENOTYPE].variants if self.calls else len(self.columns[schema.POSITION])
+
+    @property
+    def samples(self) -> int:
+        return self.calls[schema.GENOTYPE].samples
+
+    def take_variants(self, indices: Array | slice) -> Batch:
+        """A run of variants, or any in any order."""
+        listed = np.arange(self.variants)[indices]
+        if isinstance(indices, slice) and len(listed) == self.variants:
+            return self
+
+        def take(column: Any) -> Any:
+            if isinstance(column, Categories):
+                return Categories(column.codes[indices], column.names)
+            if isinstance(column, np.ndarray):
+                return column[indices]
+            return column.take_variants(listed if isinstance(column, Block) else indices)
+
+        parts = self.columns, self.calls, self.fields, self.verbatim
+        return Batch(*({name: take(column) for name, column in part.items()} for part in parts))
+
+    def take_samples(self, indices: Array) -> Batch:
+        calls = {name: own.take_samples(indices) for name, own in self.calls.items()}
+        fields = {name: own.take_samples(indices) if is_per_sample(name) else own for name, own in self.fields.items()}
+        return replace(self, calls=calls, fields=fields)
+
+    def apart(self) -> tuple[Batch, Batch]:
+        """What belongs to the sites, and what to the calls."""
+        info, calls = (
+            {name: own for name, own in self.fields.items() if is_per_sample(name) == per_sample}
+            for per_sample in (False, True)
+        )
+        return Batch(self.columns, {}, info, self.verbatim), Batch({}, self.calls, calls)
 
 
 @dataclass
 class Header:
-    """What a source knows before its first variant. Contigs and filters that turn up later are added."""
+    """What a source knows before its first variant. Contigs, filters and fields that turn up later are added."""
 
     samples: list[str]
     contigs: dict[str, int] = field(default_factory=dict)  # lengths, or -1
     filters: dict[str, str] = field(default_factory=dict)  # descriptions
+    fields: dict[str, Definition] = field(default_factory=dict)  # GT's too, if it is declared
+    lines: dict[tuple[str, str], str] = field(default_factory=dict)  # of each contig or FILTER that says more
     sample_columns: dict[str, Array] = field(default_factory=dict)
     attrs: dict[str, Any] = field(default_factory=dict)
     plink_codes: bool = False
-    least_sizes: dict[str, int] = field(default_factory=dict)  # of the alleles and ploidy axes
+    least_sizes: dict[str, int] = field(default_factory=dict)  # of the alleles, ploidy and genotypes axes
+    has_call_fields: bool = False  # these two size the chunks, so they are estimates
+    site_bytes: int = 0
 
 
 class Reader(Protocol):
@@ -65,15 +109,48 @@ class Reader(Protocol):
     def batches(self, start: int, stop: int) -> Iterator[Batch]: ...
 
 
-def join_columns(parts: Sequence[Any]) -> Column:
-    """One column from its consecutive parts."""
-    if len(parts) == 1:
-        return parts[0]
-    if isinstance(parts[0], Strings):
-        return Strings.join(parts)
-    if isinstance(parts[0], Ragged):
-        lengths = np.concatenate([np.diff(part.offsets) for part in parts])
-        return Ragged(Strings.join([part.strings for part in parts]), offsets_from(lengths))
+def require_distinct(samples: Sequence[str], owner: str) -> None:
+    if len(set(samples)) < len(samples):
+        repeated = [sample for sample, count in Counter(samples).items() if count > 1]
+        raise InputError(f"{owner}: some samples are named more than once: {examples(repeated)}. Rename them.")
+
+
+def join_batches(batches: Sequence[Batch]) -> Batch:
+    """Batches of the same samples, one after another."""
+    if len(batches) == 1:
+        return batches[0]
+    sizes = [batch.variants for batch in batches]
+
+    def join(part: Callable[[Batch], dict[str, Any]]) -> dict[str, Any]:
+        models = {name: column for batch in batches for name, column in part(batch).items()}
+        return {
+            name: _join(
+                name,
+                [
+                    part(batch)[name] if name in part(batch) else _nothing(name, model, size)
+                    for batch, size in zip(batches, sizes, strict=True)
+                ],
+            )
+            for name, model in models.items()
+        }
+
+    return Batch(*(join(attrgetter(part)) for part in ("columns", "calls", "fields", "verbatim")))
+
+
+def _nothing(name: str, model: Any, variants: int) -> Any:
+    """An optional column, for a batch that lacks it."""
+    if isinstance(model, Cells):
+        return Cells.absent(model.kind, variants, model.samples)
+    if isinstance(model, Block):
+        return Block.uniform(np.zeros(variants), model.samples, model.ploidy)
+    return np.full(variants, schema.ARRAYS[name].fill, model.dtype)
+
+
+def _join(name: str, parts: Sequence[Any]) -> Any:
+    if isinstance(parts[0], Cells):
+        return cells.join_variants(parts)
+    if isinstance(parts[0], Block):
+        return block.join_variants(parts, int(schema.ARRAYS[name].fill))
     if isinstance(parts[0], Categories):
         known: dict[str, int] = {}
         return Categories(np.concatenate([part.recoded(known) for part in parts]), list(known))

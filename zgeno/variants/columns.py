@@ -11,11 +11,14 @@ import xarray as xr
 
 from zgeno.errors import InputError
 from zgeno.kernels import Array
+from zgeno.store.parallel import compute_within_task
 from zgeno.variants import schema
 from zgeno.variants.batch import Categories
 from zgeno.variants.schema import ALLELES, CONTIGS, SAMPLES, VARIANTS
+from zgeno.variants.views import view_of
 
 AS_STORED = "zgeno_as_stored"  # a key of `encoding`, which a variable loses when the user replaces it
+COUNTED_SAMPLES = "zgeno_counted_samples"  # another, of the genotypes: how many samples INFO/AC and INFO/AN describe
 
 
 def genotypes(ds: xr.Dataset) -> xr.Variable:
@@ -24,7 +27,7 @@ def genotypes(ds: xr.Dataset) -> xr.Variable:
         raise InputError(f"Expected an xarray Dataset, as from zgeno.open_dataset, not {type(ds).__name__}.")
     if schema.GENOTYPE not in ds.variables:
         raise InputError(f"The dataset has no {schema.GENOTYPE} variable.")
-    variable, dims = ds.variables[schema.GENOTYPE], schema.FIELDS[schema.GENOTYPE].dims
+    variable, dims = ds.variables[schema.GENOTYPE], schema.ARRAYS[schema.GENOTYPE].dims
     if not set(variable.dims) <= set(dims) or variable.dtype.kind not in "iufb":
         raise InputError(f"{schema.GENOTYPE} must hold numbers over {dims}, not {variable.dtype} over {variable.dims}.")
     if variable.chunks is None and not variable._in_memory:
@@ -60,6 +63,21 @@ def _first_known(values: Array, axes: int) -> Array:
     if not values.shape[-1]:
         return np.zeros(values.shape[:-1], values.dtype)
     return np.take_along_axis(values, np.argmax(pd.notna(values), axis=-1)[..., None], axis=-1)[..., 0]
+
+
+def values_of(variable: xr.Variable) -> Array:
+    """As `.values`, but without the cost of a Dask graph if the variable is a few stored chunks."""
+    view = view_of(variable)
+    return view[:] if view and variable.data.npartitions <= 4 else variable.values
+
+
+def rows_of(variable: xr.Variable, variants: Array) -> Array:
+    """The values at some ascending variants, read in the calling task."""
+    if view := view_of(variable):
+        return view[variants]
+    first, stop = (variants[0], variants[-1] + 1) if len(variants) else (0, 0)
+    values = np.asarray(compute_within_task(variable[first:stop].data))
+    return values if len(values) == len(variants) else values[variants - first]
 
 
 def coordinates(ds: xr.Dataset, dims: Iterable[Hashable]) -> dict[Hashable, xr.Variable]:
@@ -105,7 +123,7 @@ def contigs(ds: xr.Dataset) -> Categories:
         return Categories(np.zeros(genotypes(ds).sizes[VARIANTS], np.int32), [schema.MISSING_TEXT])
     if codes.dtype.kind not in "iuf":
         return _categories(as_text(codes.values))
-    numbers = as_integers(codes.values)
+    numbers = as_integers(values_of(codes))
     if schema.CONTIG_ID not in ds.variables:
         return _categories(np.where(numbers < 0, schema.MISSING_TEXT, as_text(numbers)))
     # After `concat` of datasets with different contigs, each variant has a table of its own.
@@ -135,13 +153,13 @@ def has_plink_codes(ds: xr.Dataset) -> bool:
 def positions(ds: xr.Dataset) -> Array:
     variable = column(ds, schema.POSITION, (VARIANTS,))
     size = genotypes(ds).sizes[VARIANTS]
-    return np.full(size, schema.MISSING_POSITION) if variable is None else as_integers(variable.values)
+    return np.full(size, schema.MISSING_POSITION) if variable is None else as_integers(values_of(variable))
 
 
 def lengths(ds: xr.Dataset) -> Array:
     """The bases of the reference that each variant covers."""
     if (variable := column(ds, schema.LENGTH, (VARIANTS,))) is not None:
-        return as_integers(variable.values, 1)
+        return as_integers(values_of(variable), 1)
     return np.array([len(allele) for allele in alleles(ds)[:, 0]], np.int64)
 
 

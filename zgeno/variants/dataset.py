@@ -1,5 +1,6 @@
 """A variant store as an xarray dataset."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from zgeno.store.arrays import read_array
 from zgeno.store.locations import StorageOptions, Url
 from zgeno.store.reading import Store, open_store
 from zgeno.variants import schema
-from zgeno.variants.columns import AS_STORED
+from zgeno.variants.columns import AS_STORED, COUNTED_SAMPLES
 from zgeno.variants.views import View
 
 _EAGER = (schema.SAMPLE_ID, schema.CONTIG_ID, schema.CONTIG_LENGTH, schema.FILTER_ID, schema.FILTER_DESCRIPTION)
@@ -38,6 +39,11 @@ def open_dataset(store: Url, *, storage_options: StorageOptions = None) -> xr.Da
     return build_dataset(open_store(store, schema.KIND, storage_options), View.to_dask)
 
 
+def as_dataset(source: xr.Dataset | Url, storage_options: StorageOptions) -> xr.Dataset:
+    """For the functions that take a store as well."""
+    return open_dataset(source, storage_options=storage_options) if isinstance(source, str | os.PathLike) else source
+
+
 def build_dataset(store: Store, lazy: Callable[[View], Any]) -> xr.Dataset:
     """The store's arrays, with `lazy` wrapped round all but the small tables of names."""
     variables = {}
@@ -47,6 +53,7 @@ def build_dataset(store: Store, lazy: Callable[[View], Any]) -> xr.Dataset:
             attrs = {key: value for key, value in spec.attrs.items() if key != "zgeno_name"}
             encoding = {"preferred_chunks": dict(zip(spec.dims, spec.chunks, strict=True)), AS_STORED: True}
             variables[name] = xr.Variable(spec.dims, data, attrs, encoding)
+    variables[schema.GENOTYPE].encoding[COUNTED_SAMPLES] = len(variables[schema.SAMPLE_ID])
     coords = {name: variables.pop(name) for name in schema.COORDINATES if name in variables}
     labels = pd.Index(coords[schema.SAMPLE_ID].values, object, copy=True)
     coords[schema.SAMPLES] = xr.Variable(schema.SAMPLES, labels, encoding={AS_STORED: True})

@@ -5,18 +5,18 @@ from __future__ import annotations
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import compress
 
-import numpy as np
-
-from zgeno.errors import InputError, examples
-from zgeno.kernels import Array
+from zgeno.errors import InputError
 from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.store.writing import create_store
-from zgeno.variants.batch import Batch, Header, Reader
+from zgeno.variants.batch import Header, Reader
+from zgeno.variants.concatenation import concatenate, unite_headers
+from zgeno.variants.definitions import GT, Definition, FieldChoice
 from zgeno.variants.formats import plink, vcf
-from zgeno.variants.writer import write_variants
+from zgeno.variants.writer import Profile, write_variants
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,9 @@ def import_variants(
     store: Url,
     *,
     format: str | None = None,
+    fields: str | Sequence[str] | None = None,
+    codecs: str | None = None,
+    compressor: str | None = None,
     overwrite: bool = False,
     storage_options: StorageOptions = None,
 ) -> None:
@@ -43,6 +46,11 @@ def import_variants(
         Path or URL of the store to make.
     format
         ``"vcf"`` or ``"bed"``, where the names do not tell.
+    fields
+        The INFO and FORMAT fields to keep, such as ``"DP,INFO/AF"``, or after ``^`` those to leave out. ``INFO`` and
+        ``FORMAT`` stand for all of theirs, and ``GT`` for genotypes alone. By default, all.
+    codecs, compressor
+        ``"compact"`` (the default), ``"archive"`` or ``"portable"``, and the compressor of a portable store.
     overwrite
         Replace an existing store, once the new one is whole.
     storage_options
@@ -54,6 +62,7 @@ def import_variants(
     >>> zgeno.info("imported.zarr")["samples"]
     60
     """
+    choice, profile = FieldChoice.parse(fields), Profile.of(codecs, compressor)
     urls = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     sources = [None if url == "-" else Location.of(url, storage_options) for url in urls]
     names = [source.name if source else "standard input" for source in sources]
@@ -61,27 +70,39 @@ def import_variants(
     for name, source in zip(names, sources, strict=True):
         if places[source and source.resolved().path] > 1:
             raise InputError(f"{name} is given more than once, which would repeat its variants.")
-    formats = {(format or _format_of(source)).lower() for source in sources}
-    if len(formats) != 1:
-        raise InputError("Give one or more inputs, all of one format.")
-    if not formats <= _OPENERS.keys():
+    formats = [(format or _format_of(source)).lower() for source in sources]
+    if len({own == "bed" for own in formats}) != 1:
+        raise InputError("Give one or more inputs: all VCF or BCF, or all PLINK.")
+    if formats[0] not in _OPENERS:
         raise InputError(f"Unknown format {format!r}. Choose from {', '.join(_OPENERS)}.")
     target = Location.of(store, storage_options).resolved().path
     if any(place and place.startswith(target + "/") for place in places):
         raise InputError("An input lies inside the store's folder. Choose another name for the store.")
 
-    with create_store(store, {"inputs": names, "format": min(formats)}, overwrite, storage_options) as draft:
-        headers, readers = zip(*_OPENERS[formats.pop()](sources, draft.scratch), strict=True)
-        header = _merge_headers(headers, names)
-        orders = [_sample_order(header.samples, own.samples) for own in headers]
-        reader = _Concatenation(readers, orders)
-        write_variants(draft, header, reader, [os.path.basename(name) for name in names])
+    with create_store(store, {"inputs": names, "format": formats}, overwrite, storage_options) as draft:
+        opened = {
+            own: iter(_OPENERS[own](list(compress(sources, map(own.__eq__, formats))), draft.scratch / own, choice))
+            for own in dict.fromkeys(formats)
+        }
+        parts = [next(opened[own]) for own in formats]
+        choice.check([name for header, _ in parts for name in header.fields], complete=False)
+        declared = unite_headers([replace(header, fields=_chosen(header, choice)) for header, _ in parts], names).fields
+        for header, own in parts:
+            if isinstance(own, vcf.VcfReader):  # a key that only other files declare is read as they say
+                own.definitions.update(declared | own.definitions)
+            header.fields = _chosen(header, choice)
+        header, reader = concatenate(parts, names)
+        write_variants(draft, header, reader, [os.path.basename(name) for name in names], profile)
     log.info(
         "Imported %s variants and %s samples into %s.",
         f"{reader.variants:,}",
         f"{len(header.samples):,}",
         Location.of(store, storage_options).name,
     )
+
+
+def _chosen(header: Header, choice: FieldChoice) -> dict[str, Definition]:
+    return {name: own for name, own in header.fields.items() if name in choice or name == GT}
 
 
 def _format_of(source: Location | None) -> str:
@@ -97,53 +118,3 @@ def _format_of(source: Location | None) -> str:
         f"The name {source.name} does not tell its format. zgeno imports VCF (.vcf, .vcf.gz) and PLINK (.bed); "
         "say which with --format vcf or --format bed."
     )
-
-
-def _merge_headers(headers: Sequence[Header], names: Sequence[str]) -> Header:
-    merged = headers[0]
-    for header, name in zip(headers, names, strict=True):
-        if repeated := [sample for sample, count in Counter(header.samples).items() if count > 1]:
-            raise InputError(f"{name} names some samples more than once: {examples(repeated)}. Rename them.")
-        if header.samples != merged.samples and (others := set(header.samples) ^ set(merged.samples)):
-            raise InputError(
-                f"{names[0]} and {name} have different samples: {len(others):,} are in only one of them "
-                f"({examples(sorted(others))}). Files imported together must share their samples; merge them first."
-            )
-        for contig, length in header.contigs.items():
-            known = merged.contigs.get(contig, -1)
-            if min(known, length) >= 0 and known != length:
-                raise InputError(
-                    f"{name} gives contig {contig!r} the length {length:,}, but an earlier file gives {known:,}. "
-                    "They may use different reference genomes."
-                )
-            merged.contigs[contig] = max(known, length)
-        merged.filters = {**merged.filters, **header.filters, **merged.filters}
-    return merged
-
-
-def _sample_order(wanted: list[str], own: list[str]) -> Array | None:
-    if own == wanted:
-        return None
-    place = {sample: number for number, sample in enumerate(own)}
-    return np.array([place[sample] for sample in wanted])
-
-
-@dataclass(frozen=True)
-class _Concatenation:
-    """Several readers as one, each with its samples put in the order of the first."""
-
-    readers: Sequence[Reader]
-    orders: Sequence[Array | None]
-
-    @property
-    def variants(self) -> int:
-        return sum(reader.variants for reader in self.readers)
-
-    def batches(self, start: int, stop: int) -> Iterator[Batch]:
-        for reader, order in zip(self.readers, self.orders, strict=True):
-            if start < reader.variants and stop > 0:
-                for batch in reader.batches(max(start, 0), min(stop, reader.variants)):
-                    if order is not None:
-                        batch.calls = {name: block.take_samples(order) for name, block in batch.calls.items()}
-                    yield batch
-            start, stop = start - reader.variants, stop - reader.variants

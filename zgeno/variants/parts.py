@@ -5,19 +5,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 
-from zgeno.codecs import genotypes as codec
 from zgeno.codecs.block import MAX_ALLELE, MISSING, PADDING, Block, join_samples, join_variants
-from zgeno.codecs.framing import require
 from zgeno.errors import InputError
 from zgeno.kernels import Array
-from zgeno.store.arrays import by_chunk
+from zgeno.store.arrays import by_chunk, read_block
 from zgeno.store.metadata import ArraySpec, Encoding
 from zgeno.store.parallel import compute_within_task
 from zgeno.store.reading import Store
@@ -44,26 +41,10 @@ class SampleTiles:
     def of(cls, store: Store, spec: ArraySpec, samples: Array) -> SampleTiles:
         tiles = []
         for number, places, own in by_chunk(samples, spec.chunks[1]):
-            whole = np.array_equal(own, np.arange(_extent(spec, 1, number)))
+            whole = np.array_equal(own, np.arange(spec.extent(1, number)))
             tiles.append((number, places, None if whole else own))
         order = np.argsort(np.concatenate([np.empty(0, int), *(tile[1] for tile in tiles)]))
         return cls(store, spec, tiles, None if (np.diff(order) == 1).all() else order)
-
-    def decode(self, stripe: int, tile: int, carriers: bool) -> Block:
-        shape = _extent(self.spec, 0, stripe), _extent(self.spec, 1, tile), (*self.spec.chunks, 1)[2]
-        index = (stripe, tile, 0)[: len(self.spec.shape)]
-        block = self.store.read_chunk(self.spec, index, partial(_decode_exactly, shape, carriers))
-        return Block.uniform(np.full(shape[0], self.spec.fill), shape[1], 1) if block is None else block
-
-
-def _extent(spec: ArraySpec, axis: int, number: int) -> int:
-    return min(spec.chunks[axis], spec.shape[axis] - number * spec.chunks[axis])
-
-
-def _decode_exactly(shape: tuple[int, int, int], carriers: bool, chunk: bytes) -> Block:
-    block = codec.decode(chunk, shape, carriers)
-    require((block.variants, block.samples) == shape[:2], "its shape is not its array's")
-    return block
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +89,7 @@ class StoredPart:
         cache, key = {} if cache is None else cache, (self.stripe, tile)
         if key not in cache:
             cache.clear()
-            cache[key] = self.source.decode(self.stripe, tile, carriers)
+            cache[key] = read_block(self.source.store, self.source.spec, self.stripe, tile, carriers)
         return cache[key] if rows is None else cache[key].take_variants(rows)
 
 
@@ -166,7 +147,7 @@ def parts_of(ds: xr.Dataset, wanted: Array | None = None, variable: xr.Variable 
         return [StoredPart(range(at, min(at + chunk, view.shape[0])), source, at // chunk, None) for at in starts]
     wanted = np.arange(view.shape[0]) if wanted is None else wanted
     return [
-        StoredPart(wanted[places], source, stripe, None if len(rows) == _extent(view.spec, 0, stripe) else rows)
+        StoredPart(wanted[places], source, stripe, None if len(rows) == view.spec.extent(0, stripe) else rows)
         for stripe, places, rows in by_chunk(view.stored(0, wanted), chunk)
     ]
 

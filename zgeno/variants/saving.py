@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-import re
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -14,25 +12,48 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-import xxhash
 
-from zgeno.errors import InputError, examples
+from zgeno.codecs.cells import Kind
+from zgeno.errors import InputError
 from zgeno.store import parallel
+from zgeno.store.arrays import chunk_slices, encode_plain
 from zgeno.store.locations import StorageOptions, Url
 from zgeno.store.manifest import Entry
 from zgeno.store.metadata import SUBGROUP, ArraySpec
 from zgeno.store.writing import Draft, create_store
 from zgeno.variants import columns, schema
-from zgeno.variants.formats.dataset import open_as_source
+from zgeno.variants.batch import Header, Reader, require_distinct
+from zgeno.variants.counting import stale_counts
+from zgeno.variants.dataset import as_dataset
+from zgeno.variants.definitions import LINE_ATTRIBUTE, NAME_ATTRIBUTE, FieldChoice
+from zgeno.variants.formats.dataset import DatasetReader, open_as_source
+from zgeno.variants.layout import Layout
 from zgeno.variants.schema import SAMPLES, VARIANTS
-from zgeno.variants.writer import Written, chunk_slices, plain_spec, write_chunk, write_variants
+from zgeno.variants.settling import named
+from zgeno.variants.sources import Field, declared_as, field_names, field_of, is_companion
+from zgeno.variants.writer import Profile, Written, plain_spec, write_variants
 
-_WRITTEN_BY_BATCH = {*schema.FIELDS, *schema.COORDINATES, schema.REGION_INDEX, "call_genotype_mask"}
-_RESERVED_PATHS = {"manifest", "scratch", *(name.lower() for name in _WRITTEN_BY_BATCH)}
+_OF_FIELDS = (
+    NAME_ATTRIBUTE,
+    LINE_ATTRIBUTE,
+    schema.OWNER,
+    schema.UNUSED,
+)  # attributes that a plain array must not claim
 
 
-def save(ds: xr.Dataset, store: Url, *, overwrite: bool = False, storage_options: StorageOptions = None) -> None:
-    """Write a dataset, whether opened, edited or built from arrays, as a new store.
+def save(
+    ds: xr.Dataset | Url,
+    store: Url,
+    *,
+    fields: str | Sequence[str] | None = None,
+    codecs: str | None = None,
+    compressor: str | None = None,
+    zarr_format: int = 3,
+    renew_counts: bool | None = None,
+    overwrite: bool = False,
+    storage_options: StorageOptions = None,
+) -> None:
+    """Write a dataset, whether opened, edited or built from arrays, as a new store; or copy a store.
 
     Only ``call_genotype`` is required; a site column that is absent is stored as missing. Other variables of
     numbers, booleans or text are stored too, and come back under their names.
@@ -40,9 +61,21 @@ def save(ds: xr.Dataset, store: Url, *, overwrite: bool = False, storage_options
     Parameters
     ----------
     ds
-        The dataset. In floating-point genotypes, NaN is missing.
+        The dataset, or a store. In floating-point genotypes, NaN is missing.
     store
         Path or URL of the store to make.
+    fields
+        The INFO and FORMAT fields to keep, as for `import_variants`.
+    codecs
+        ``"compact"`` (the default), ``"archive"``, which is smaller but which only zgeno reads, or ``"portable"``,
+        which has only standard codecs.
+    compressor
+        Of a portable store: ``blosc``, ``zstd``, ``gzip``, ``zlib``, ``bz2``, ``lzma`` or ``lz4``, perhaps with
+        ``:LEVEL``.
+    zarr_format
+        2 writes a portable copy for sgkit, which zgeno itself does not open.
+    renew_counts
+        Count INFO/AC and INFO/AN again. By default they are if samples were chosen or genotypes changed.
     overwrite
         Replace an existing store, even the one that `ds` reads from, once the new one is whole.
     storage_options
@@ -55,19 +88,54 @@ def save(ds: xr.Dataset, store: Url, *, overwrite: bool = False, storage_options
     >>> zgeno.info("first.zarr")["variants"]
     300
     """
-    header, reader = open_as_source(ds)
-    if repeated := [name for name, count in Counter(header.samples).items() if count > 1]:
-        raise InputError(f"The dataset names some samples more than once: {examples(repeated)}. Rename them.")
+    profile = Profile.of(codecs, compressor, zarr_format)
+    header, reader, others = open_for_saving(as_dataset(ds, storage_options), FieldChoice.parse(fields), renew_counts)
+    write_store(store, header, reader, others, profile, overwrite, storage_options)
+
+
+def open_for_saving(
+    ds: xr.Dataset, choice: FieldChoice, renew_counts: bool | None = None
+) -> tuple[Header, DatasetReader, dict[str, xr.Variable]]:
+    """A reader of all that a batch holds, and the other variables, which are stored just as they are."""
+    columns.genotypes(ds)
+    names = field_names(ds)
+    choice.check(names, complete=True)
+    found = (
+        field_of(ds, field, name)
+        for field, name in names.items()
+        if field in choice and declared_as(name, ds.variables[name])
+    )
+    fields = {own.definition.name: own for own in found if _loses_nothing(own)}
+    header, reader = open_as_source(ds, fields, stale_counts(ds, fields, renew_counts))
+    require_distinct(header.samples, "The dataset")
     header.attrs = _as_json(ds.attrs, "the dataset")
+    written = schema.RESERVED | {name for field, name in names.items() if field in fields or field not in choice}
     others = {
-        str(name): _storable(str(name), variable)
-        for name, variable in ds.variables.items()
-        if name not in _WRITTEN_BY_BATCH and name != SAMPLES
+        name: _storable(name, variable)
+        for name, variable in ((str(name), variable) for name, variable in ds.variables.items())
+        if name not in written
+        and not (is_companion(ds, name) and name.rpartition("_")[0] not in ds.variables.keys() - written)
     }
-    with create_store(
-        store, {"sizes": {str(dim): size for dim, size in ds.sizes.items()}}, overwrite, storage_options
-    ) as draft:
-        write_variants(draft, header, reader, [], partial(_write_others, draft, others))
+    return header, reader, others
+
+
+def write_store(
+    store: Url,
+    header: Header,
+    reader: Reader,
+    others: dict[str, xr.Variable],
+    profile: Profile,
+    overwrite: bool,
+    storage_options: StorageOptions,
+) -> None:
+    job = {"variants": reader.variants, "samples": len(header.samples), "profile": profile.name}
+    with create_store(store, job, overwrite, storage_options) as draft:
+        write_variants(draft, header, reader, [], profile, partial(_write_others, others))
+
+
+def _loses_nothing(field: Field) -> bool:
+    """VCF's floats have 32 bits."""
+    return field.source.kind is not Kind.FLOAT or field.source.variable.dtype.itemsize <= 4
 
 
 def _storable(name: str, variable: xr.Variable) -> xr.Variable:
@@ -87,22 +155,18 @@ def _as_json(attrs: Mapping[Any, Any], owner: str) -> dict[str, Any]:
         raise InputError(f"The attributes of {owner} cannot be stored as JSON. Change or drop them.") from None
 
 
-def _path(name: str, dims: tuple[Any, ...], taken: set[str]) -> str:
-    """Sample and call columns go in the root. A name that a folder could not hold, or tell apart, gets a digest."""
-    safe = re.sub(r"^[_.-]+|[^A-Za-z0-9_-]", "", name)[:100]
-    if safe != name or not safe or safe.lower() in taken:
-        safe = f"{safe}-{xxhash.xxh32_hexdigest(name.encode())}"
-    taken.add(safe.lower())
+def _path(name: str, dims: tuple[Any, ...], places: Layout) -> str:
+    """Sample and call columns go in the root, where other programs look for them."""
     in_root = (name.startswith("sample_") and dims == (SAMPLES,)) or (
         name.startswith("call_") and dims[:2] == (VARIANTS, SAMPLES)
     )
-    return safe if in_root else f"{SUBGROUP}/{safe}"
+    return places.folder(name) if in_root else f"{SUBGROUP}/{places.folder(name)}"
 
 
 def _write_others(
-    draft: Draft, variables: dict[str, xr.Variable], sizes: dict[str, int], chunk_of: dict[str, int]
+    variables: dict[str, xr.Variable], draft: Draft, places: Layout, sizes: dict[str, int], chunk_of: dict[str, int]
 ) -> Written:
-    specs, tasks, taken = [], [], set(_RESERVED_PATHS)
+    specs, tasks = [], []
     for name, variable in variables.items():
         dims = tuple(map(str, variable.dims))
         if clash := [dim for dim in dims if sizes.get(dim, variable.sizes[dim]) != variable.sizes[dim]]:
@@ -110,8 +174,8 @@ def _write_others(
                 f"Cannot store {name!r}: its {clash[0]} axis is not the {sizes[clash[0]]} long that the store needs."
             )
         dtype = variable.dtype if variable.dtype.kind in "biuf" else np.dtype(object)
-        path = _path(name, dims, taken)
-        attrs = variable.attrs | ({} if path.rpartition("/")[2] == name else {"zgeno_name": name})
+        path = _path(name, dims, places)
+        attrs = {key: value for key, value in variable.attrs.items() if key not in _OF_FIELDS} | named(name, path)
         spec = plain_spec(path, dims, variable.shape, dtype, chunk_of, attrs)
         while math.prod(spec.chunks) > 1 << 26 and (
             free := [axis for axis, dim in enumerate(dims) if dim not in chunk_of and spec.chunks[axis] > 1]
@@ -128,4 +192,6 @@ def _write_others(
 def _write_one(draft: Draft, task: tuple[ArraySpec, tuple[int, ...], Any]) -> Entry:
     spec, index, values = task
     values = np.asarray(parallel.compute_within_task(values))
-    return write_chunk(draft, spec, index, columns.as_text(values) if spec.dtype == object else values)
+    return draft.put_chunk(
+        spec.path, index, encode_plain(spec, columns.as_text(values) if spec.dtype == object else values)
+    )

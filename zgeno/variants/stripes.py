@@ -4,24 +4,41 @@ from __future__ import annotations
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import IO, Any
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
-from zgeno.codecs import genotypes, integers
-from zgeno.codecs.block import Block, join_variants
+from zgeno.codecs import fields, genotypes, integers, predicted
+from zgeno.codecs.block import MISSING, PADDING, Block
+from zgeno.codecs.cells import LEAST_INTEGER, MISSING_INTEGER, Cells, Kind, join_layers
 from zgeno.codecs.strings import Strings
 from zgeno.errors import InputError
-from zgeno.kernels import Array
-from zgeno.store.arrays import encode_chunk, encode_text
+from zgeno.kernels import Array, kernel
+from zgeno.store.arrays import encode_plain
 from zgeno.store.manifest import Entry
+from zgeno.store.metadata import ArraySpec, Encoding
 from zgeno.store.writing import Draft
-from zgeno.variants import schema
-from zgeno.variants.batch import Categories, Column, Ragged, Reader, join_columns
+from zgeno.variants import layout, schema
+from zgeno.variants.batch import Batch, Categories, Reader, join_batches
+from zgeno.variants.definitions import FORMAT, Definition, key_of
+from zgeno.variants.layout import Layout, Placement
+from zgeno.variants.tiles import Tiles
 
-SPILL_CARRIERS = 1 << 25
+
+@dataclass
+class FieldReport:
+    """What was written of one array of cells."""
+
+    chunks: dict[tuple[int, int, int], Entry] = field(default_factory=dict)  # by stripe, tile and layer
+    width: int = 0
+    magnitude: int = 0  # of the greatest integer, or of the least plus one
+    collides: bool = False  # a real -1 or -2 was seen
+
+    def add(self, other: FieldReport) -> None:
+        self.chunks |= other.chunks
+        self.width, self.magnitude = max(self.width, other.width), max(self.magnitude, other.magnitude)
+        self.collides |= other.collides
 
 
 @dataclass
@@ -29,68 +46,127 @@ class StripeReport:
     """What the commit needs to know of a stripe, to settle types, widths and the codes of names."""
 
     entries: list[Entry] = field(default_factory=list)
-    widths: dict[str, int] = field(default_factory=dict)  # of each array written: its alleles or ploidy, or 1
+    widths: dict[str, int] = field(default_factory=dict)  # of each array written: its ploidy, or 1
     greatest: dict[str, int] = field(default_factory=dict)
+    fields: dict[str, FieldReport] = field(default_factory=lambda: defaultdict(FieldReport))
+    verbatim: dict[str, FieldReport] = field(default_factory=lambda: defaultdict(FieldReport))
+    misfits: dict[str, str] = field(default_factory=dict)  # an INFO entry whose value is not of its field's type
     categories: dict[str, tuple[bytes, list[str]]] = field(default_factory=dict)
     regions: Array = field(default_factory=lambda: np.empty(0))  # rows of the region index, by the stripe's codes
-    left_out: set[str] = field(default_factory=set)
 
     def note(self, name: str, width: int = 1, greatest: int = 0) -> None:
         self.widths[name] = max(self.widths.get(name, 0), width)
         self.greatest[name] = max(self.greatest.get(name, 0), greatest)
 
 
-def write_stripe(draft: Draft, reader: Reader, chunks: tuple[int, int], stripe: int) -> StripeReport:
+def write_stripe(draft: Draft, reader: Reader, chunks: tuple[int, int], places: Layout, stripe: int) -> StripeReport:
     start, stop = stripe * chunks[0], min((stripe + 1) * chunks[0], reader.variants)
-    report = StripeReport()
-    parts: dict[str, list[Column]] = defaultdict(list)
+    writer, parts = _StripeWriter(draft, places, stripe, chunks[0]), []
     with tempfile.TemporaryFile() as spill:
-        calls: dict[str, _Tiles] = {}
+        tiles = Tiles(chunks[1], spill)
         for batch in reader.batches(start, stop):
-            report.left_out |= batch.left_out
-            for name, column in batch.columns.items():
-                parts[name].append(column)
-            for name, block in batch.calls.items():
-                calls.setdefault(name, _Tiles(chunks[1], int(schema.FIELDS[name].fill), spill)).add(block)
-        columns: dict[str, Any] = {name: join_columns(own) for name, own in parts.items()}
-        if any(len(columns.get(name, ())) != stop - start for name in (schema.POSITION, schema.ID)):
+            sites, calls = batch.apart()
+            parts.append(replace(sites, verbatim=_with_blanks(batch)))
+            tiles.add(calls)
+        if sum(part.variants for part in parts) != stop - start:
             raise InputError("An input changed while it was being read.")
-        for name, tiles in calls.items():
-            for number, tile in enumerate(tiles.joined()):
-                _write_calls(draft, name, (stripe, number), tile, report)
-    for name, column in columns.items():
-        _write_column(draft, name, stripe, chunks[0], column, report)
-    report.regions = _region_rows(stripe, columns[schema.CONTIG], columns[schema.POSITION], columns[schema.LENGTH])
+        for number, tile in enumerate(tiles.joined()):
+            writer.write_calls(number, tile)
+    writer.write_sites(join_batches(parts))
+    return writer.report
+
+
+def _with_blanks(batch: Batch) -> dict[str, Cells]:
+    """Add the keys that a record names but gives no value, since in an array they look like keys that it lacks."""
+    verbatim = dict(batch.verbatim)
+    for name, cells in batch.fields.items():
+        blank = cells.blank(cells.kind.missing) & (verbatim[name].widths == 0 if name in verbatim else True)
+        if blank.any():
+            text = Strings.from_objects(np.array([blank_entry(name)], object))
+            found = Cells(Kind.TEXT, blank.astype(np.int32), np.zeros((blank.sum(), 1), np.int32), text)
+            verbatim[name] = join_layers([verbatim[name], found]) if name in verbatim else found
+    return verbatim
+
+
+def blank_entry(name: str) -> str:
+    return f"{key_of(name)}={schema.MISSING_TEXT}"
+
+
+def write_cells(draft: Draft, place: Placement, stripe: int, tile: int, cells: Cells) -> FieldReport:
+    """Write a chunk for each layer of the lists."""
+    report = _measured(cells)
+    step = place.layer or max(1, cells.width)
+    for layer, start in enumerate(range(0, cells.width, step)):
+        chunk = fields.encode(cells.layers(start, start + step), leading=not layer)
+        report.chunks[stripe, tile, layer] = draft.put(place.key(stripe, tile, layer), chunk)
     return report
 
 
-def _write_calls(draft: Draft, name: str, index: tuple[int, int], tile: Block, report: StripeReport) -> None:
-    own = schema.FIELDS[name]
-    if own.in_vcf_zarr or tile.greatest_allele > 0:
-        report.note(name, tile.ploidy, tile.greatest_allele)
-        place = (*index, 0)[: len(own.dims)]
-        report.entries.append(draft.put_chunk(schema.field_path(name), place, genotypes.encode(tile)))
+def _measured(cells: Cells) -> FieldReport:
+    magnitude, collides = _extent(cells.values.reshape(-1)) if cells.kind is Kind.INTEGER else (0, False)
+    return FieldReport({}, cells.width, magnitude, collides)
 
 
-def _write_column(draft: Draft, name: str, stripe: int, size: int, column: Column, report: StripeReport) -> None:
-    own = schema.FIELDS[name]
-    chunks: dict[tuple[int, ...], bytes] = {}
-    if isinstance(column, Categories):
-        report.categories[name] = integers.encode(column.codes), column.names
-    elif isinstance(column, Ragged):
-        lengths = np.pad(np.diff(column.offsets), (0, size + 1 - len(column.offsets)))
-        report.note(name, int(lengths.max()))
-        for first in range(0, lengths.max(), schema.ALLELE_CHUNK):
-            places = first + np.arange(schema.ALLELE_CHUNK)
-            cells = np.where(places < lengths[:, None], np.resize(column.offsets, size)[:, None] + places, -1)
-            chunks[stripe, first // schema.ALLELE_CHUNK] = encode_text(column.strings.take(cells.ravel()))
-    elif isinstance(column, Strings):
-        report.note(name)
-        chunks[stripe,] = encode_text(column.take(np.where(np.arange(size) < len(column), np.arange(size), -1)))
-    elif own.in_vcf_zarr or (column != own.fill).any():
-        report.note(name, greatest=int(column.max()) if column.dtype.kind == "i" else 0)
-        chunks[stripe,] = encode_chunk(own.encoding, column, (size,), own.fill)
-    report.entries += [draft.put_chunk(schema.field_path(name), index, data) for index, data in chunks.items()]
+class _StripeWriter:
+    def __init__(self, draft: Draft, places: Layout, stripe: int, size: int) -> None:
+        self._draft, self._places, self._stripe, self._size = draft, places, stripe, size
+        self.report = StripeReport()
+
+    def write_calls(self, number: int, tile: Batch) -> None:
+        for name, block in tile.calls.items():
+            self._write_block(name, number, block)
+        for name, cells in tile.fields.items():
+            place = self._place(name)
+            if place.predicted and cells.width:
+                found = _measured(cells)
+                chunk = predicted.encode(key_of(name), cells, tile.calls[schema.GENOTYPE], partial(_predictor, tile))
+                found.chunks[self._stripe, number, 0] = self._draft.put(place.key(self._stripe, number, 0), chunk)
+            else:
+                found = write_cells(self._draft, place, self._stripe, number, cells)
+            self.report.fields[name].add(found)
+
+    def write_sites(self, sites: Batch) -> None:
+        columns, report = sites.columns, self.report
+        for name, column in {**columns, **sites.fields}.items():
+            if isinstance(column, Categories):
+                report.categories[name] = integers.encode(column.codes), column.names
+            elif isinstance(column, Cells):
+                report.fields[name] = write_cells(self._draft, self._place(name), self._stripe, 0, column)
+            else:
+                self._write_array(name, column)
+        for name, text in sites.verbatim.items():
+            report.verbatim[name] = write_cells(self._draft, self._place(name).verbatim, self._stripe, 0, text)
+            if name in sites.fields and sites.fields[name].kind in (Kind.INTEGER, Kind.FLOAT):
+                lost = text.only(sites.fields[name].widths == 0).compacted().words
+                if lost:
+                    report.misfits[name] = lost[0]
+        report.regions = _region_rows(
+            self._stripe, *(columns[name] for name in (schema.CONTIG, schema.POSITION, schema.LENGTH))
+        )
+
+    def _place(self, name: str) -> Placement:
+        known = layout.COLUMNS.get(name) or self._places.placements.get(name)
+        return known or self._places.provisional(Definition.undeclared(name))
+
+    def _write_block(self, name: str, tile: int, block: Block) -> None:
+        own = schema.ARRAYS[name]
+        if own.in_vcf_zarr or block.greatest_allele > 0:
+            self.report.note(name, block.ploidy, block.greatest_allele)
+            index = (self._stripe, tile, 0)[: len(own.dims)]
+            self.report.entries.append(self._draft.put_chunk(schema.array_path(name), index, genotypes.encode(block)))
+
+    def _write_array(self, name: str, values: Array) -> None:
+        own, path = schema.ARRAYS[name], schema.array_path(name)
+        if own.in_vcf_zarr or (values != own.fill).any():
+            self.report.note(name, greatest=int(values.max()) if values.dtype.kind == "i" else 0)
+            spec = ArraySpec(path, own.dims, values.shape, (self._size,), values.dtype, own.encoding, own.fill)
+            chunk = integers.encode(values) if own.encoding is Encoding.INTEGERS else encode_plain(spec, values)
+            self.report.entries.append(self._draft.put_chunk(path, [self._stripe], chunk))
+
+
+def _predictor(tile: Batch, key: str) -> Cells | None:
+    cells = tile.fields.get(f"{FORMAT}/{key}")
+    return cells if cells and cells.width and cells.kind is not Kind.TEXT else None
 
 
 def _region_rows(stripe: int, contigs: Categories, positions: Array, lengths: Array) -> Array:
@@ -102,34 +178,13 @@ def _region_rows(stripe: int, contigs: Categories, positions: Array, lengths: Ar
     return np.column_stack([np.full(len(codes), stripe), codes, *bounds, counts])
 
 
-class _Tiles:
-    """Gathers a stripe's calls by chunk of samples, spilling to disk so that memory is bounded for any cohort."""
-
-    def __init__(self, width: int, fill: int, spill: IO[bytes]) -> None:
-        self._width, self._fill, self._spill = width, fill, spill
-        self._held: list[Block] = []
-        self._size = 0
-        self._spilled: dict[int, list[tuple[int, int, int]]] = defaultdict(list)  # offset, samples, ploidy
-
-    def add(self, block: Block) -> None:
-        if self._size > SPILL_CARRIERS and block.samples > self._width:
-            self._spill.seek(0, 2)
-            for number, tile in enumerate(self._split()):
-                self._spilled[number].append((self._spill.tell(), tile.samples, tile.ploidy))
-                for array in tile[2:]:
-                    np.save(self._spill, array, allow_pickle=False)
-        self._held.append(block)
-        self._size += len(block.carriers)
-
-    def joined(self) -> Iterator[Block]:
-        for number, last in enumerate(self._split()):
-            if last.samples:
-                yield join_variants([*(self._load(*place) for place in self._spilled[number]), last], self._fill)
-
-    def _split(self) -> list[Block]:
-        block, self._held, self._size = join_variants(self._held, self._fill), [], 0
-        return block.split_samples(self._width)
-
-    def _load(self, offset: int, samples: int, ploidy: int) -> Block:
-        self._spill.seek(offset)
-        return Block(samples, ploidy, *(np.load(self._spill, allow_pickle=False) for _ in Block._fields[2:]))
+@kernel
+def _extent(values: Array) -> tuple[int, bool]:
+    zero = values.dtype.type(0)
+    magnitude = collisions = zero
+    for i in range(values.size):
+        value = values[i]
+        is_mark = (value >= MISSING_INTEGER) & (value < LEAST_INTEGER)
+        magnitude = max(magnitude, zero if is_mark else max(value, ~value))
+        collisions = max(collisions, values.dtype.type((value == MISSING) | (value == PADDING)))
+    return magnitude, collisions > 0

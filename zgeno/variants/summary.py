@@ -27,6 +27,7 @@ def info(store: Url, *, storage_options: StorageOptions = None) -> dict[str, Any
     return {
         "kind": own["kind"],
         "format_version": own["format_version"],
+        "codecs": own["profile"],
         **{dim: sizes[dim] for dim in (schema.VARIANTS, schema.SAMPLES, schema.PLOIDY, schema.ALLELES, schema.CONTIGS)},
         "bytes": stored.total() + (opened.root / METADATA).size(),
         "provenance": own["provenance"],
@@ -36,7 +37,7 @@ def info(store: Url, *, storage_options: StorageOptions = None) -> dict[str, Any
                 "shape": list(spec.shape),
                 "chunks": list(spec.chunks),
                 "dtype": spec.to_json()["data_type"],
-                "codecs": list(spec.encoding.value),
+                "codecs": [codec["name"] for codec in spec.codecs],
                 "bytes": stored[spec.path],
             }
             for name, spec in sorted(opened.arrays.items())

@@ -12,14 +12,15 @@ import xarray as xr
 import xxhash
 
 from zgeno.kernels import Array
-from zgeno.store.arrays import read_array
 from zgeno.store.metadata import ArraySpec
 from zgeno.store.reading import Store
-from zgeno.variants.schema import SAMPLES, VARIANTS
+from zgeno.variants.schema import PLOIDY, SAMPLES, VARIANTS
+from zgeno.variants.stored_cells import read_dense
 
 # Dask names an array by how it was made, and any operation on it gives another name. So a name found here
 # proves that the array still holds the view's values. A view lives as long as a graph holds it.
 _BY_DASK_NAME: WeakValueDictionary[str, View] = WeakValueDictionary()
+_DASK_CHUNK_VALUES = 1 << 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +34,12 @@ class View:
 
     @classmethod
     def of(cls, store: Store, spec: ArraySpec) -> View:
-        identity = f"{store.generation} {store.root.fs._fs_token} {store.root.path} {spec.path}"
+        identity = f"{_origin(store)} {spec.path}"
         return cls(store, spec, {}, xxhash.xxh3_128_hexdigest(identity.encode(errors="replace")))
+
+    @property
+    def origin(self) -> str:
+        return _origin(self.store)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -71,7 +76,7 @@ class View:
         """Index each axis independently."""
         key = key if isinstance(key, tuple) else (key,)
         key += (slice(None),) * (self.ndim - len(key))
-        values = read_array(self.store, self.spec, [self.stored(axis, own) for axis, own in enumerate(key)])
+        values = read_dense(self.store, self.spec, [self.stored(axis, own) for axis, own in enumerate(key)])
         return values[(*(0 if isinstance(own, int | np.integer) else slice(None) for own in key), ...)]
 
     def narrowed(self, indices: dict[str, Array]) -> View:
@@ -83,10 +88,13 @@ class View:
         return replace(self, picks=picks, token=digest.hexdigest())
 
     def chunk_sizes(self, axis: int) -> tuple[int, ...]:
-        """Dask's chunks: the stored ones along variants and samples, and any other axis whole."""
+        """Dask's chunks: the stored ones along variants and samples, and any other axis whole unless that is huge."""
         dim, size, chunk = self.spec.dims[axis], self.shape[axis], self.spec.chunks[axis]
-        if dim not in (VARIANTS, SAMPLES) or not size:
+        if not size:
             return (size,)
+        if dim not in (VARIANTS, SAMPLES):
+            lists = self.spec.dims[:2] == (VARIANTS, SAMPLES) and dim != PLOIDY
+            chunk = max(1, _DASK_CHUNK_VALUES // (self.spec.chunks[0] * self.spec.chunks[1])) if lists else size
         if dim == VARIANTS and dim in self.picks:
             ends = np.flatnonzero(np.diff(self.picks[dim] // chunk)) + 1
             return tuple(np.diff(ends, prepend=0, append=size).tolist())
@@ -97,6 +105,10 @@ class View:
         chunks = tuple(map(view.chunk_sizes, range(view.ndim)))
         meta = np.empty((0,) * view.ndim, view.dtype)
         return da.from_array(view, chunks, name=view.dask_name, asarray=False, fancy=False, meta=meta)
+
+
+def _origin(store: Store) -> str:
+    return f"{store.generation} {store.root.fs._fs_token} {store.root.path}"
 
 
 def view_of(variable: xr.Variable) -> View | None:

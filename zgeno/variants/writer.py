@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -11,21 +11,51 @@ from typing import Any
 import numpy as np
 
 from zgeno.codecs import integers
+from zgeno.codecs.cells import Cells, Kind
+from zgeno.codecs.strings import Strings
+from zgeno.errors import InputError, unknown_name
 from zgeno.kernels import Array
-from zgeno.store import parallel
-from zgeno.store.arrays import encode_chunk
+from zgeno.store import compressors, parallel
+from zgeno.store.arrays import chunk_slices, encode_plain
 from zgeno.store.manifest import Entry
-from zgeno.store.metadata import ArraySpec, Encoding
-from zgeno.store.writing import Draft
-from zgeno.variants import schema
+from zgeno.store.metadata import SUBGROUP, ArraySpec, Encoding
+from zgeno.store.writing import Draft, describe
+from zgeno.variants import portable, schema
 from zgeno.variants.batch import Categories, Header, Reader
-from zgeno.variants.stripes import StripeReport, write_stripe
+from zgeno.variants.definitions import GT, LINE_ATTRIBUTE
+from zgeno.variants.layout import Layout, Placement
+from zgeno.variants.settling import Settlement
+from zgeno.variants.stripes import FieldReport, StripeReport, write_cells, write_stripe
 from zgeno.version import __version__
 
-log = logging.getLogger(__name__)
-
-PASS = "PASS"
+COMPACT, PORTABLE, ARCHIVE = PROFILES = "compact", "portable", "archive"
 Written = tuple[list[ArraySpec], list[Entry]]
+OtherWriter = Callable[[Draft, Layout, dict[str, int], dict[str, int]], Written]
+
+_FILTER = Placement(schema.FILTER, schema.FILTER)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Which codecs a store gets."""
+
+    name: str = COMPACT
+    compressor: str | None = None
+    zarr_format: int = 3
+
+    @classmethod
+    def of(cls, codecs: str | None, compressor: str | None = None, zarr_format: int = 3) -> Profile:
+        """Check the user's choices. A compressor, or Zarr v2, implies a portable store."""
+        plain = compressor is not None or zarr_format == 2
+        name = (codecs or (PORTABLE if plain else COMPACT)).lower()
+        if name not in PROFILES:
+            raise unknown_name("choice of codecs", name, PROFILES)
+        if zarr_format not in (2, 3):
+            raise InputError(f"The Zarr format is {zarr_format}, but must be 2 or 3.")
+        if plain and name != PORTABLE:
+            raise InputError(f"A compressor and Zarr v2 are for portable stores, not {name} ones.")
+        compressors.describe(compressor or compressors.DEFAULT, np.dtype(np.int8))
+        return cls(name, compressor, zarr_format)
 
 
 def write_variants(
@@ -33,37 +63,85 @@ def write_variants(
     header: Header,
     reader: Reader,
     inputs: list[str],
-    write_others: Callable[[dict[str, int], dict[str, int]], Written] | None = None,
+    profile: Profile,
+    write_others: OtherWriter | None = None,
 ) -> None:
     """Write and commit a store. `write_others` adds further arrays, given each axis's length and chunk size."""
-    chunks = schema.chunk_shape(reader.variants, len(header.samples))
+    target = draft.within_scratch(COMPACT) if profile.name == PORTABLE else draft
+    specs, entries = _write_arrays(target, header, reader, Layout(profile.name == ARCHIVE), write_others)
+    if profile.name == PORTABLE:
+        compressor = profile.compressor or compressors.DEFAULT
+        specs, entries = portable.recode(target.preview(specs, entries), draft, compressor, profile.zarr_format == 2)
+    about = describe(schema.KIND, inputs, profile=profile.name)
+    root = {**header.attrs, "vcf_zarr_version": schema.VCF_ZARR_VERSION, "source": f"zgeno-{__version__}"}
+    if profile.zarr_format == 2:
+        draft.commit_as_v2(about, specs, root)
+    else:
+        draft.commit(about, specs, entries, root)
+
+
+def _write_arrays(
+    draft: Draft, header: Header, reader: Reader, places: Layout, write_others: OtherWriter | None
+) -> Written:
+    chunks = schema.chunk_shape(reader.variants, len(header.samples), header.has_call_fields, header.site_bytes)
+    for definition in header.fields.values():
+        if definition.name != GT:
+            places.add(definition)
     stripes = range(-(-reader.variants // chunks[0]))
-    reports = parallel.run(partial(write_stripe, draft, reader, chunks), stripes, "Encoding")
+    reports = parallel.run(partial(write_stripe, draft, reader, chunks, places), stripes, "Encoding")
 
     contigs = _numbered(header.contigs, (name for report in reports for name in report.categories[schema.CONTIG][1]))
-    found = (name for report in reports for text in report.categories[schema.FILTER][1] for name in _filters_in(text))
-    filters = _numbered([PASS, *header.filters], found)
+    found = (
+        name for report in reports for text in report.categories[schema.FILTER][1] for name in schema.filters_in(text)
+    )
+    filters = _numbered([schema.PASS, *header.filters], found)
     settled = parallel.run(
         partial(_write_categories, draft, contigs, filters, chunks[0]),
         [(stripe, report.categories) for stripe, report in enumerate(reports)],
     )
-    entries = [entry for own in (*settled, *(report.entries for report in reports)) for entry in own]
+    filter_text = FieldReport()
+    for _, part in settled:
+        filter_text.add(part)
 
-    chunk_of = {schema.VARIANTS: chunks[0], schema.SAMPLES: chunks[1], schema.ALLELES: schema.ALLELE_CHUNK}
-    regions = _region_index(reports, contigs)
+    chunk_of = {schema.VARIANTS: chunks[0], schema.SAMPLES: chunks[1]}
     sizes = {schema.VARIANTS: reader.variants, schema.SAMPLES: len(header.samples), schema.FILTERS: len(filters)}
-    sizes |= header.least_sizes
-    specs = _field_specs(
-        reports, sizes, chunk_of, {schema.CONTIG: len(contigs), schema.POSITION: regions.max(initial=0)}
-    )
-    regions = regions.astype(next(spec.dtype for spec in specs if spec.name == schema.POSITION))
+    settlement = Settlement(draft, sizes | header.least_sizes, chunk_of)
+    arrays = settlement.arrays(header.fields, places, reports)
+    arrays += [settlement.verbatim_array(_FILTER, filter_text)] if filter_text.width else []
+    cell_specs, entries = settlement.write(arrays)
+    entries += [
+        entry for own in (*(own for own, _ in settled), *(report.entries for report in reports)) for entry in own
+    ]
 
-    descriptions = {PASS: "All filters passed", **header.filters}
+    regions = _region_index(reports, contigs)
+    greatest = {schema.CONTIG: len(contigs), schema.POSITION: regions.max(initial=0)}
+    specs = _fixed_specs(header, reports, settlement.sizes, chunk_of, greatest) + cell_specs
+    regions = regions.astype(next(spec.dtype for spec in specs if spec.name == schema.POSITION))
+    for path, (dims, values) in _tables(header, list(contigs), list(filters), regions).items():
+        attrs = {schema.PLINK_CODES: True} if path == schema.CONTIG_ID and header.plink_codes else {}
+        specs.append(plain_spec(path, dims, values.shape, values.dtype, chunk_of, attrs))
+        for index in product(*map(range, specs[-1].grid)):
+            entries.append(
+                draft.put_chunk(path, index, encode_plain(specs[-1], values[chunk_slices(specs[-1], index)]))
+            )
+    settlement.write_masks(arrays, specs, entries)
+    if write_others:
+        sizes = {dim: size for spec in specs for dim, size in zip(spec.dims, spec.shape, strict=True)}
+        more_specs, more_entries = write_others(draft, places, sizes, chunk_of)
+        specs, entries = specs + more_specs, entries + more_entries
+    return specs, entries
+
+
+def _tables(
+    header: Header, contigs: list[str], filters: list[str], regions: Array
+) -> dict[str, tuple[tuple[str, ...], Array]]:
+    """The small arrays, by path."""
+    descriptions = {schema.PASS: schema.PASS_DESCRIPTION, **header.filters}
     tables: dict[str, tuple[tuple[str, ...], Array]] = {
         schema.SAMPLE_ID: ((schema.SAMPLES,), np.array(header.samples, object)),
-        schema.CONTIG_ID: ((schema.CONTIGS,), np.array(list(contigs), object)),
+        schema.CONTIG_ID: ((schema.CONTIGS,), np.array(contigs, object)),
         schema.CONTIG_LENGTH: ((schema.CONTIGS,), np.array([header.contigs.get(name, -1) for name in contigs], int)),
-        schema.FILTER_ID: ((schema.FILTERS,), np.array(list(filters), object)),
+        schema.FILTER_ID: ((schema.FILTERS,), np.array(filters, object)),
         schema.FILTER_DESCRIPTION: (
             (schema.FILTERS,),
             np.array([descriptions.get(name, "") for name in filters], object),
@@ -71,20 +149,11 @@ def write_variants(
         schema.REGION_INDEX: (("region_index_values", "region_index_fields"), regions),
         **{name: ((schema.SAMPLES,), values) for name, values in header.sample_columns.items()},
     }
-    for name, (dims, values) in tables.items():
-        attrs = {schema.PLINK_CODES: True} if name == schema.CONTIG_ID and header.plink_codes else {}
-        specs.append(plain_spec(name, dims, values.shape, values.dtype, chunk_of, attrs))
-        for index in product(*map(range, specs[-1].grid)):
-            entries.append(write_chunk(draft, specs[-1], index, values[chunk_slices(specs[-1], index)]))
-    if write_others:
-        sizes = {dim: size for spec in specs for dim, size in zip(spec.dims, spec.shape, strict=True)}
-        more_specs, more_entries = write_others(sizes, chunk_of)
-        specs, entries = specs + more_specs, entries + more_entries
-
-    root = {**header.attrs, "vcf_zarr_version": schema.VCF_ZARR_VERSION, "source": f"zgeno-{__version__}"}
-    draft.commit(schema.KIND, specs, entries, root, inputs)
-    if left_out := sorted(set().union(*(report.left_out for report in reports))):
-        log.warning("Left out these fields, which zgeno does not store yet: %s.", ", ".join(left_out))
+    for key, names in (("contig", contigs), ("FILTER", filters)):
+        name, dim = schema.HEADER_LINES[key]
+        if any(lines := [header.lines.get((key, own), "") for own in names]):
+            tables[f"{SUBGROUP}/{name}"] = (dim,), np.array(lines, object)
+    return tables
 
 
 def plain_spec(
@@ -98,35 +167,32 @@ def plain_spec(
     )
 
 
-def chunk_slices(spec: ArraySpec, index: tuple[int, ...]) -> tuple[slice, ...]:
-    return tuple(slice(i * chunk, (i + 1) * chunk) for i, chunk in zip(index, spec.chunks, strict=True))
-
-
-def write_chunk(draft: Draft, spec: ArraySpec, index: tuple[int, ...], values: Array) -> Entry:
-    return draft.put_chunk(spec.path, index, encode_chunk(spec.encoding, values, spec.chunks, spec.fill))
-
-
 def _numbered(declared: Iterable[str], found: Iterable[str]) -> dict[str, int]:
     return {name: number for number, name in enumerate(dict.fromkeys([*declared, *found]))}
 
 
-def _filters_in(text: str) -> list[str]:
-    return [name for name in text.split(";") if name not in ("", schema.MISSING_TEXT)]
-
-
 def _write_categories(
     draft: Draft, contigs: dict[str, int], filters: dict[str, int], size: int, task: tuple[int, dict[str, Any]]
-) -> list[Entry]:
-    """Write the two arrays whose codes depend on what every stripe found."""
+) -> tuple[list[Entry], FieldReport]:
+    """Write the arrays whose codes depend on what every stripe found, and each FILTER that its flags would reorder."""
     stripe, packed = task
-    own = {name: Categories(integers.decode(codes, (size,)), names) for name, (codes, names) in packed.items()}
-    flags = np.zeros((len(own[schema.FILTER].names), len(filters)), bool)
-    for row, text in zip(flags, own[schema.FILTER].names, strict=True):
-        row[[filters[name] for name in _filters_in(text)]] = True
+    contig, column = (
+        Categories(integers.decode(packed[name][0], (size,)), packed[name][1])
+        for name in (schema.CONTIG, schema.FILTER)
+    )
+    flags = np.zeros((len(column.names), len(filters)), bool)
+    for row, text in zip(flags, column.names, strict=True):
+        row[[filters[name] for name in schema.filters_in(text)]] = True
+    names = np.array(list(filters), object)
+    differs = np.array([schema.filter_text(names[row]) != text for row, text in zip(flags, column.names, strict=True)])
+    texts = replace(
+        Cells.of_sites(Kind.TEXT, column.codes.astype(np.int32)),
+        words=Strings.from_objects(np.array(column.names, object)),
+    )
     return [
-        draft.put_chunk(schema.CONTIG, [stripe], integers.encode(own[schema.CONTIG].recoded(contigs))),
-        draft.put_chunk(schema.FILTER, [stripe, 0], integers.encode(flags[own[schema.FILTER].codes])),
-    ]
+        draft.put_chunk(schema.CONTIG, [stripe], integers.encode(contig.recoded(contigs))),
+        draft.put_chunk(schema.FILTER, [stripe, 0], integers.encode(flags[column.codes])),
+    ], write_cells(draft, _FILTER.verbatim, stripe, 0, texts.only(differs[column.codes]))
 
 
 def _region_index(reports: list[StripeReport], contigs: dict[str, int]) -> Array:
@@ -135,24 +201,29 @@ def _region_index(reports: list[StripeReport], contigs: dict[str, int]) -> Array
     return np.concatenate([np.empty((0, 6), np.int64), *(report.regions for report in reports)])
 
 
-def _field_specs(
-    reports: list[StripeReport], sizes: dict[str, int], chunk_of: dict[str, int], greatest: dict[str, int]
+def _fixed_specs(
+    header: Header,
+    reports: list[StripeReport],
+    sizes: dict[str, int],
+    chunk_of: dict[str, int],
+    greatest: dict[str, int],
 ) -> list[ArraySpec]:
     """Settle each array's type and width, now that all of its values have been seen."""
     seen = StripeReport(greatest=greatest)
     for report in reports:
         for name, width in report.widths.items():
             seen.note(name, width, report.greatest[name])
-    sizes = dict(sizes)
-    sizes[schema.ALLELES] = max(sizes.get(schema.ALLELES, 2), seen.widths.get(schema.ALLELE, 0))
-    sizes[schema.PLOIDY] = max(sizes.get(schema.PLOIDY, 1), seen.widths.get(schema.GENOTYPE, 2))
+    sizes = {**sizes, schema.PLOIDY: max(sizes.get(schema.PLOIDY, 1), seen.widths.get(schema.GENOTYPE, 2))}
     specs = []
-    for name, own in schema.FIELDS.items():
+    for name, own in schema.ARRAYS.items():
         if own.in_vcf_zarr or name in seen.widths:
             dtype = np.dtype(own.dtype)
             if dtype.kind == "i":
                 dtype = np.promote_types(dtype, np.min_scalar_type(-1 - int(seen.greatest.get(name, 0))))
             shape = tuple(sizes[dim] for dim in own.dims)
             chunks = tuple(chunk_of.get(dim, sizes[dim]) for dim in own.dims)
-            specs.append(ArraySpec(schema.field_path(name), own.dims, shape, chunks, dtype, own.encoding, own.fill))
+            attrs = {LINE_ATTRIBUTE: header.fields[GT].line} if name == schema.GENOTYPE and GT in header.fields else {}
+            specs.append(
+                ArraySpec(schema.array_path(name), own.dims, shape, chunks, dtype, own.encoding, own.fill, attrs)
+            )
     return specs

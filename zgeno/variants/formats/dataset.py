@@ -3,129 +3,159 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from zgeno.codecs.block import Block
-from zgeno.codecs.strings import Strings
+from zgeno.codecs.block import Block, join_variants
+from zgeno.codecs.cells import Kind
 from zgeno.errors import InputError
-from zgeno.kernels import Array, offsets_from
-from zgeno.store.parallel import compute_within_task
+from zgeno.kernels import Array
 from zgeno.variants import columns, schema
-from zgeno.variants.batch import Batch, Categories, Column, Header, Ragged
+from zgeno.variants.batch import Batch, Header
+from zgeno.variants.counting import COUNTS, with_counts
+from zgeno.variants.definitions import FORMAT, GT, LINE_ATTRIBUTE, Definition, is_per_sample
 from zgeno.variants.parts import parts_of
-from zgeno.variants.schema import CONTIGS, FILTERS, VARIANTS
-from zgeno.variants.views import narrow
+from zgeno.variants.schema import ALLELES, CONTIGS, FILTERS, GENOTYPES, PLOIDY, SAMPLES
+from zgeno.variants.sites import Sites
+from zgeno.variants.sources import Field, SourceReader
+from zgeno.variants.stripes import blank_entry
 
-_SITE_VARIABLES = (schema.POSITION, schema.LENGTH, schema.ID, schema.ALLELE, schema.QUALITY, schema.FILTER)
+BATCH_VALUES = 1 << 24
 
 
-def open_as_source(ds: xr.Dataset) -> tuple[Header, DatasetReader]:
+def open_as_source(
+    ds: xr.Dataset, fields: dict[str, Field], renewed: frozenset[str] = frozenset()
+) -> tuple[Header, DatasetReader]:
+    """A reader of the genotypes, the site columns and `fields`. Of AC and AN, those `renewed` are counted again."""
     calls = columns.genotypes(ds)
-    ds = ds.drop_vars([name for name in calls.dims if name in ds.variables and not ds[name].ndim])
-    ds = ds.assign({schema.GENOTYPE: calls})
-    contigs, width = columns.contigs(ds), columns.allele_width(ds)
+    if calls.dims != ds.variables[schema.GENOTYPE].dims or not calls.chunks:
+        ds = ds.drop_vars([name for name in calls.dims if name in ds.variables and not ds[name].ndim])
+        ds = ds.assign({schema.GENOTYPE: calls})
+    sites = Sites.of(ds)
     lengths = dict(_pairs(ds, schema.CONTIG_ID, schema.CONTIG_LENGTH, CONTIGS))
+    declared = Definition.parse(FORMAT, str(ds.variables[schema.GENOTYPE].attrs.get(LINE_ATTRIBUTE, "")))
+    definitions = ({GT: declared} if declared else {}) | {name: own.definition for name, own in fields.items()}
+    for name in sorted(renewed):
+        if name not in definitions or definitions[name].kind is not Kind.INTEGER:
+            definitions[name] = COUNTS[name]
     header = Header(
         list(columns.sample_ids(ds)),
-        {name: int(np.nan_to_num(lengths.get(name, -1), nan=-1)) for name in contigs.names},
+        {name: int(length) if (length := lengths.get(name, -1)) >= 0 else -1 for name in sites.contig_names},
         {name: str(text) for name, text in _pairs(ds, schema.FILTER_ID, schema.FILTER_DESCRIPTION, FILTERS)},
+        definitions,
+        {
+            (key, name): line
+            for (key, (variable, dim)), names in zip(
+                schema.HEADER_LINES.items(), (schema.CONTIG_ID, schema.FILTER_ID), strict=True
+            )
+            for name, line in _pairs(ds, names, variable, dim)
+            if line and isinstance(line, str)
+        },
+        attrs=dict(ds.attrs),
         plink_codes=columns.has_plink_codes(ds),
-        least_sizes={schema.ALLELES: width, schema.PLOIDY: ds.sizes[schema.PLOIDY]},
+        least_sizes={
+            ALLELES: sites.allele_width,
+            **{dim: ds.sizes[dim] for dim in (PLOIDY, GENOTYPES) if dim in ds.sizes},
+        },
+        has_call_fields=any(is_per_sample(name) and own.source.is_used for name, own in fields.items()),
+        site_bytes=16 * len(fields),
     )
-    return header, DatasetReader(ds, contigs, width)
+    header.filters = dict.fromkeys(sites.filter_names, "") | header.filters
+    marks = {name: columns.column(ds, name, schema.ARRAYS[name].dims) for name in (schema.PHASED, schema.MIXED_PHASE)}
+    flags = {name: own if own.dtype == bool else own > 0 for name, own in marks.items() if own is not None}
+    return header, DatasetReader(ds, sites, flags, fields, renewed)
 
 
 def _pairs(ds: xr.Dataset, keys: str, values: str, dim: str) -> Iterator[tuple[str, Any]]:
     if keys in ds.variables and values in ds.variables:
-        names, own = xr.broadcast(xr.DataArray(ds.variables[keys]), xr.DataArray(ds.variables[values]))
-        if names.dims != (dim,):  # broadcast by `where` or `concat`
-            ends = {other: [0, -1] for other in names.dims if other != dim}
-            names, own = names.isel(ends), own.isel(ends)
-        yield from zip(columns.as_text(names.values).ravel(), own.values.ravel(), strict=True)
+        names, own = ds.variables[keys], ds.variables[values]
+        if (names.dims, own.dims) != ((dim,), (dim,)):  # broadcast by `where` or `concat`
+            both = xr.broadcast(xr.DataArray(names), xr.DataArray(own))
+            names, own = (
+                array.variable.isel({other: [0, -1] for other in array.dims if other != dim}) for array in both
+            )
+        yield from zip(columns.as_text(names.values).ravel(), columns.values_of(own).ravel().tolist(), strict=True)
 
 
 @dataclass(frozen=True, eq=False)
 class DatasetReader:
     ds: xr.Dataset
-    contigs: Categories
-    allele_width: int
+    sites: Sites
+    flags: dict[str, xr.Variable]
+    fields: dict[str, Field]
+    renewed: frozenset[str]
 
     @property
     def variants(self) -> int:
-        return len(self.contigs.codes)
+        return self.sites.variants
+
+    def ranges(self) -> list[tuple[int, int]]:
+        """Runs of variants that share no chunk of genotypes, for a task each."""
+        return [(int(part.variants[0]), int(part.variants[-1]) + 1) for part in parts_of(self.ds)]
 
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
-        ds = narrow(self.ds, {VARIANTS: np.arange(start, stop)})
-        kept = (*_SITE_VARIABLES, schema.CENTIMORGANS, schema.FILTER_ID)
-        sites = compute_within_task(ds.drop_vars([name for name in ds.variables if name not in kept]))
-        sites[schema.GENOTYPE] = ds.variables[schema.GENOTYPE]
-        if schema.ALLELE not in sites.variables:
-            sites[schema.ALLELE] = (
-                (VARIANTS, schema.ALLELES),
-                np.full((stop - start, self.allele_width), schema.MISSING_TEXT),
+        return self.batches_of(np.arange(start, stop))
+
+    def batches_of(self, wanted: Array) -> Iterator[Batch]:
+        """Any variants, which must ascend."""
+        reader = SourceReader()
+        of_calls = {name: own.source for name, own in self.fields.items() if is_per_sample(name)}
+        of_sites = {name: own.source for name, own in self.fields.items() if name not in of_calls}
+        texts = {name: own.verbatim for name, own in self.fields.items() if own.verbatim}
+        values = self.ds.sizes[SAMPLES] * sum(source.values_per_call for source in of_calls.values())
+        for variants, genotypes in (piece for part in parts_of(self.ds, wanted) for piece in part.blocks()):
+            calls = {schema.GENOTYPE: genotypes, **self._flags(variants, genotypes.samples)}
+            whole = Batch(
+                self.sites.columns(reader, variants),
+                calls,
+                reader.read(of_sites, variants),
+                reader.read(texts, variants),
             )
-        alleles = columns.alleles(sites)
-        counts = np.maximum(1, np.max(np.where(alleles != "", np.arange(alleles.shape[1]) + 1, 0), axis=1))
-        named = alleles[np.arange(alleles.shape[1]) < counts[:, None]]
-        used, codes = np.unique(self.contigs.codes[start:stop], return_inverse=True)
-        site_columns: dict[str, Column] = {
-            schema.CONTIG: Categories(codes, [self.contigs.names[code] for code in used]),
-            schema.POSITION: columns.positions(sites),
-            schema.LENGTH: columns.lengths(sites),
-            schema.ID: Strings.from_objects(columns.identifiers(sites)),
-            schema.ALLELE: Ragged(Strings.from_objects(named), offsets_from(counts)),
-            schema.QUALITY: _floats(sites, schema.QUALITY, schema.MISSING_FLOAT),
-            schema.FILTER: _filters(sites),
-            schema.CENTIMORGANS: _floats(sites, schema.CENTIMORGANS, 0),
-        }
-        yield Batch(site_columns, {})
-        for name in (schema.GENOTYPE, schema.PHASED, schema.MIXED_PHASE):
-            for variants, block in _blocks(ds, name):
-                if name == schema.GENOTYPE:
-                    _check_alleles(block, counts[variants], start + variants)
-                yield Batch({}, {name: block})
+            _check_calls(whole, variants)
+            step = -(-len(variants) // max(1, -(-len(variants) * values // BATCH_VALUES)))
+            for start in range(0, len(variants), step):
+                batch = whole.take_variants(slice(start, start + step))
+                batch = _with_verbatim_settled(
+                    replace(batch, fields=batch.fields | reader.read(of_calls, variants[start : start + step]))
+                )
+                yield with_counts(batch, self.renewed)
+
+    def _flags(self, variants: Array, samples: int) -> dict[str, Block]:
+        blocks = {schema.PHASED: Block.uniform(np.zeros(len(variants)), samples, 1)}
+        for name, variable in self.flags.items():
+            parts = parts_of(self.ds, variants, variable)
+            blocks[name] = join_variants([block for part in parts for _, block in part.blocks()], 0)
+        return blocks
 
 
-def _blocks(ds: xr.Dataset, name: str) -> Iterator[tuple[Array, Block]]:
-    variable = columns.column(ds, name, schema.FIELDS[name].dims)
-    if variable is None:
-        variants, samples, _ = ds.variables[schema.GENOTYPE].shape
-        yield np.arange(variants), Block.uniform(np.zeros(variants), samples, 1)
-        return
-    if name != schema.GENOTYPE and variable.dtype != bool:
-        variable = variable > 0
-    for part in parts_of(ds, variable=variable):
-        yield from part.blocks()
-
-
-def _check_alleles(block: Block, counts: Array, variants: Array) -> None:
-    greatest = block.background.copy()
-    np.maximum.at(greatest, block.row_variants, block.allele)
+def _check_calls(batch: Batch, variants: Array) -> None:
+    block, counts = batch.calls[schema.GENOTYPE], batch.columns[schema.ALLELE].widths
+    greatest = block.greatest_alleles()
     if (greatest >= counts).any():
         at = np.argmax(greatest >= counts)
         raise InputError(
             f"Variant {variants[at]} has a call of allele {greatest[at]}, but {schema.ALLELE} names only {counts[at]}."
         )
+    if schema.WITHOUT_GT in batch.columns:
+        batch.columns[schema.WITHOUT_GT] &= greatest < 0
 
 
-def _floats(sites: xr.Dataset, name: str, missing: Any) -> Array:
-    variable, dtype = columns.column(sites, name, (VARIANTS,)), schema.FIELDS[name].dtype
-    return (
-        np.full(sites.sizes[VARIANTS], missing, dtype)
-        if variable is None
-        else variable.values.astype(dtype, copy=False)
-    )
-
-
-def _filters(sites: xr.Dataset) -> Categories:
-    flags, names = (columns.column(sites, name, (VARIANTS, FILTERS)) for name in (schema.FILTER, schema.FILTER_ID))
-    if flags is None:
-        return Categories(np.zeros(sites.sizes[VARIANTS], np.int32), [schema.MISSING_TEXT])
-    if names is None:
-        raise InputError(f"The dataset has {schema.FILTER}, but no {schema.FILTER_ID} to name its columns.")
-    cells = np.where(flags.values > 0, columns.as_text(names.values) + ";", "")
-    return Categories(*Strings.from_objects(np.add.reduce(cells, axis=1, initial="")).factorize())
+def _with_verbatim_settled(batch: Batch) -> Batch:
+    """Turn `KEY=.` back into a missing value, and drop the texts that an edit of their field has outdated."""
+    fields, verbatim = dict(batch.fields), {}
+    for name, text in batch.verbatim.items():
+        cells, text = fields[name], text.compacted()
+        assert text.words is not None
+        words, written = text.words.to_objects(), text.widths > 0
+        blank, repeats = np.zeros((2, batch.variants), bool)
+        blank[written] = (words == blank_entry(name))[text.values[:, 0]]
+        repeats[written] = np.array([";" in word for word in words], bool)[text.values[:, 0]]
+        if cells.kind is not Kind.FLAG:
+            fields[name] = cells.widened(np.maximum(cells.widths, blank))
+        text = text.only(cells.widths > 0 if cells.kind is Kind.FLAG else ~blank & (repeats | (cells.widths == 0)))
+        if text.width and not is_per_sample(name):
+            verbatim[name] = text
+    return replace(batch, fields=fields, verbatim=verbatim)

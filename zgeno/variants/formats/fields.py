@@ -31,9 +31,9 @@ class Fields:
         strings = Strings.from_spans(self.text, starts, stops)
         if strings.data.max(initial=0) > 127:
             for i in np.unique(np.searchsorted(strings.offsets, np.flatnonzero(strings.data > 127), "right") - 1):
-                if "\ufffd" in strings[i]:
+                if strings[i].encode() != self.text[starts[i] : stops[i]].tobytes():
                     row = int(np.searchsorted(self.starts[:, 0], starts[i], "right")) - 1
-                    raise self.error(row, f"{strings[i]!r} is not UTF-8 text. Convert the file to UTF-8.")
+                    raise self.error(row, f"{strings[i][:60]!r} is not UTF-8 text. Convert the file to UTF-8.")
         return strings
 
     def integers(self, column: int) -> Array:
@@ -56,7 +56,7 @@ class Fields:
             row = int(np.argmin(valid))
             raise self.error(row, f"{what} is {self.strings(column)[row][:40]!r}, not {expected}.")
 
-    def error(self, row: int, problem: str) -> InputError:
+    def error(self, row: int | np.integer, problem: str) -> InputError:
         return InputError(f"{self.file}, line {self.line_numbers[row]}: {problem}")
 
 

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from zgeno.codecs.block import MISSING, Block
+from zgeno.codecs.cells import Cells, Kind
 from zgeno.errors import InputError
-from zgeno.kernels import Array, kernel, offsets_from
+from zgeno.kernels import Array, kernel
 from zgeno.store.lines import NEWLINE, RETURN, SPACE, Lines, TextFile
 from zgeno.store.locations import Location
 from zgeno.store.scanning import scan
 from zgeno.variants import schema
-from zgeno.variants.batch import Batch, Categories, Column, Header, Ragged
+from zgeno.variants.batch import Batch, Categories, Header
+from zgeno.variants.definitions import FieldChoice
 from zgeno.variants.formats.fields import NOT_A_NUMBER, Fields
 
 SUFFIXES = (".bed", ".bim", ".fam")
@@ -29,7 +31,9 @@ _CALLS = np.array([[1, 1], [MISSING, MISSING], [0, 1], [0, 0]], np.int8)
 _CALLS_OF_BYTE = _CALLS[np.arange(256)[:, None] >> np.array([0, 2, 4, 6]) & 3].reshape(256, 8).view(np.int64).ravel()
 
 
-def open_filesets(sources: Sequence[Location | None], scratch: Location) -> list[tuple[Header, PlinkReader]]:
+def open_filesets(
+    sources: Sequence[Location | None], scratch: Location, choice: FieldChoice
+) -> list[tuple[Header, PlinkReader]]:
     members = [_member(source, suffix) for source in sources for suffix in SUFFIXES]
     beds = members[::3]
     for bed in beds:
@@ -155,13 +159,13 @@ def _batch(fields: Fields, block: Block) -> Batch:
     unnamed = (stops[:, 1] == starts[:, 1] + 1) & np.isin(fields.text[starts[:, 1]], list(b"0."))
     named = np.column_stack([np.ones(block.variants, bool), ~unnamed | (block.allele_counts(2)[:, 1] > 0)])
     zeros = np.zeros(block.variants, np.int32)
-    columns: dict[str, Column] = {
+    columns = {
         schema.CONTIG: Categories(*fields.strings(_CHROMOSOME).factorize()),
         schema.POSITION: np.maximum(positions, schema.MISSING_POSITION),
         schema.LENGTH: stops[:, 0] - starts[:, 0],
-        schema.ID: fields.strings(_ID),
-        schema.ALLELE: Ragged(fields.spans(starts[named], stops[named]), offsets_from(named.sum(axis=1))),
-        schema.QUALITY: np.full(block.variants, schema.MISSING_FLOAT),
+        schema.ID: Cells.of_words(fields.strings(_ID)),
+        schema.ALLELE: Cells.of_words(fields.spans(starts[named], stops[named]), named.sum(axis=1)),
+        schema.QUALITY: Cells.absent(Kind.FLOAT, block.variants),
         schema.FILTER: Categories(zeros, [schema.MISSING_TEXT]),
         schema.CENTIMORGANS: fields.floats(_CENTIMORGANS, "the genetic position", _UNKNOWN)[0],
     }

@@ -9,95 +9,133 @@ from dataclasses import dataclass
 import numpy as np
 
 from zgeno.codecs.block import MAX_ALLELE, Block
-from zgeno.codecs.strings import Strings
+from zgeno.codecs.cells import Cells, Kind
 from zgeno.errors import InputError
-from zgeno.kernels import Array, kernel, offsets_from
+from zgeno.kernels import Array, kernel
 from zgeno.store.lines import Lines, TextFile
 from zgeno.store.locations import Location
 from zgeno.store.scanning import scan
 from zgeno.variants import schema
-from zgeno.variants.batch import Batch, Categories, Column, Header, Ragged
+from zgeno.variants.batch import Batch, Categories, Header
+from zgeno.variants.definitions import FORMAT, Definition, FieldChoice
+from zgeno.variants.formats import lengths
 from zgeno.variants.formats import vcf_tokens as tk
-from zgeno.variants.formats.fields import Fields, parse_integers
+from zgeno.variants.formats.fields import Fields
+from zgeno.variants.formats.vcf_fields import CallFields, Declared, read_info, with_dots_missing
 from zgeno.variants.formats.vcf_header import COLUMNS, read_header
 from zgeno.variants.formats.vcf_tokens import Tokens
+from zgeno.variants.formats.vcf_values import FLOATS, parse_lists
 
 BATCH_ENTRIES = 1 << 22
 BATCH_SITE_BYTES = 1 << 23
-_COMMA, _DOT, _SEMICOLON, _EQUALS, _E, _N, _D = b",.;=END"
+BATCH_FIELD_BYTES = 1 << 27
+_COMMA, _DOT = b",."
 
 
-def open_vcfs(sources: Sequence[Location | None], scratch: Location) -> list[tuple[Header, VcfReader]]:
+def open_vcfs(
+    sources: Sequence[Location | None], scratch: Location, choice: FieldChoice
+) -> list[tuple[Header, VcfReader]]:
     opened = []
     for file in scan(sources, scratch):
-        header, records = read_header(file)
-        opened.append((header, VcfReader(file, records, len(header.samples))))
+        header, records = read_header(file.name, file.numbered_lines())
+        _estimate_sizes(header, file, records, choice)
+        opened.append((header, VcfReader(file, records, header.samples, dict(header.fields), choice)))
     return opened
+
+
+def _estimate_sizes(header: Header, file: TextFile, first: int, choice: FieldChoice) -> None:
+    """Look at a few records from all through the file, since a header often declares fields that are never used."""
+    site_bytes = []
+    for record in np.unique(np.linspace(first, file.records - 1, 5).astype(int)) if file.records > first else ():
+        lines = next(file.read(record, record + 1))
+        columns = (
+            lines.text[lines.start : lines.stop].tobytes().rstrip().split(b"\t", tk.SITE_COLUMNS)[: tk.SITE_COLUMNS]
+        )
+        site_bytes.append(sum(map(len, columns)))
+        keys = b"".join(columns[tk.FORMAT :]).decode(errors="replace").split(":")
+        header.has_call_fields |= any(f"{FORMAT}/{key}" in choice for key in keys if key not in ("GT", ".", ""))
+    header.site_bytes = int(np.median(site_bytes or [0]))
 
 
 @dataclass(frozen=True)
 class VcfReader:
     file: TextFile
     header_records: int
-    samples: int
+    names: list[str]
+    definitions: dict[str, Definition]
+    choice: FieldChoice
 
     @property
     def variants(self) -> int:
         return self.file.records - self.header_records
 
+    @property
+    def samples(self) -> int:
+        return len(self.names)
+
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
         def room(ploidy: int, site_bytes: int = 0) -> Tokens:
             return Tokens.empty(self.samples, ploidy, stop - start, BATCH_ENTRIES, max(BATCH_SITE_BYTES, site_bytes))
 
-        tokens, held = room(1), 0
+        declared = Declared(self.definitions, lambda name: name in self.choice or name in lengths.SOURCES)
+        tokens, held, others = room(1), 0, CallFields(declared, self.names)
         for lines in self.file.read(self.header_records + start, self.header_records + stop):
             position, number = lines.start, lines.number
             while True:
+                first = held
                 status, position, number, held, detail = tk.tokenise(
                     lines.text, position, lines.stop, number, tokens, held
                 )
-                if status == tk.DONE:
+                if held > first and (starts := tokens.calls_start[first:held]).max() >= 0:
+                    others.add(first, self._columns(tokens, first, held), tk.FORMAT, lines.text, starts)
+                if status == tk.DONE and others.nbytes < BATCH_FIELD_BYTES:
                     break
                 if status > tk.WIDER or (status == tk.WIDER and detail > schema.MAX_PLOIDY):
                     raise self._error(lines, position, number, status, detail)
                 if held:
-                    yield self._batch(tokens, held)
+                    yield self._batch(tokens, held, declared, others.take(held))
                 tokens, held = room(detail) if status == tk.WIDER else room(tokens.ploidy, detail), 0
             if lines.unterminated:
                 self._check_last_line(lines, tokens.ploidy)
         if held:
-            yield self._batch(tokens, held)
+            yield self._batch(tokens, held, declared, others.take(held))
 
-    def _batch(self, tokens: Tokens, count: int) -> Batch:
-        bounds = tokens.bounds[:count]
-        fields = Fields(self.file.name, tokens.line_numbers, tokens.sites, bounds[:, :-1], bounds[:, 1:] - 1)
-        widths = fields.stops - fields.starts
-        for column in (tk.CHROM, tk.ID, tk.REF, tk.ALT):
-            fields.require(widths[:, column] > 0, column, COLUMNS[column], "a value or '.'")
-        positions = fields.integers(tk.POS)
-        fields.require(positions >= 0, tk.POS, "POS", "a position")
-        quality, unknown = fields.floats(tk.QUAL, "QUAL", (schema.MISSING_TEXT, ""))
-        with np.errstate(over="ignore"):
-            quality = np.where(unknown, schema.MISSING_FLOAT, quality.astype(np.float32))
+    def _columns(self, tokens: Tokens, start: int, stop: int) -> Fields:
+        bounds = tokens.bounds[start:stop]
+        return Fields(self.file.name, tokens.line_numbers[start:stop], tokens.sites, bounds[:, :-1], bounds[:, 1:] - 1)
+
+    def _batch(self, tokens: Tokens, count: int, declared: Declared, call_fields: dict[str, Cells]) -> Batch:
+        lines = self._columns(tokens, 0, count)
+        widths = lines.stops - lines.starts
+        for column in (tk.CHROM, tk.ID, tk.REF, tk.ALT, tk.FILTER):
+            lines.require(widths[:, column] > 0, column, COLUMNS[column], "a value or '.'")
+        positions = lines.integers(tk.POS)
+        lines.require(positions >= 0, tk.POS, "POS", "a position")
+        found, quality, _ = parse_lists(
+            lines.text, lines.starts[:, tk.QUAL].copy(), lines.stops[:, tk.QUAL].copy(), FLOATS
+        )
+        lines.require((found == 1) | (widths[:, tk.QUAL] == 0), tk.QUAL, "QUAL", "a number")
 
         calls = self._calls(tokens, count)
-        counts, starts, stops = _split_alleles(tokens.sites, bounds, calls[schema.GENOTYPE].allele_counts(2)[:, 1] > 0)
-        offsets = offsets_from(counts)
-        fields.require(np.minimum.reduceat(stops - starts, offsets[:-1]) > 0, tk.ALT, "ALT", "a list of alleles")
-        info_keys, key_offsets, end_starts, end_stops = _scan_info(tokens.sites, bounds)
-        ends = parse_integers(tokens.sites, end_starts, end_stops)
-        columns: dict[str, Column] = {
-            schema.CONTIG: Categories(*fields.strings(tk.CHROM).factorize()),
+        carried = calls[schema.GENOTYPE].allele_counts(2)[:, 1] > 0
+        counts, starts, stops = _split_alleles(tokens.sites, tokens.bounds[:count], carried)
+        alleles = Cells.of_words(lines.spans(starts, stops), counts)
+        lines.require(np.minimum.reduceat(stops - starts, alleles.first[:-1]) > 0, tk.ALT, "ALT", "a list of alleles")
+        info, verbatim = read_info(lines, tk.INFO, declared)
+        columns = {
+            schema.CONTIG: Categories(*lines.strings(tk.CHROM).factorize()),
             schema.POSITION: positions,
-            schema.LENGTH: np.where(ends >= positions, ends - positions + 1, widths[:, tk.REF]),
-            schema.ID: fields.strings(tk.ID),
-            schema.ALLELE: Ragged(fields.spans(starts, stops), offsets),
-            schema.QUALITY: quality,
-            schema.FILTER: Categories(*fields.strings(tk.FILTER).factorize()),
+            schema.LENGTH: lengths.reference_lengths(positions, alleles, info | call_fields),
+            schema.ID: with_dots_missing(Cells.of_words(lines.strings(tk.ID))),
+            schema.ALLELE: alleles,
+            schema.QUALITY: Cells.of_sites(Kind.FLOAT, quality.astype(np.int32), found),
+            schema.FILTER: Categories(*lines.strings(tk.FILTER).factorize()),
+            schema.WITHOUT_GT: ~tokens.has_gt[:count],
         }
-        left_out = {f"INFO/{key}" for key in _keys(Strings(info_keys, key_offsets), ";")}
-        left_out |= {f"FORMAT/{key}" for key in _keys(fields.strings(tk.FORMAT), ":") - {"GT"}}
-        return Batch(columns, calls, left_out)
+        chosen = (
+            {name: own for name, own in part.items() if name in self.choice} for part in (info | call_fields, verbatim)
+        )
+        return Batch(columns, calls, *chosen)
 
     def _calls(self, tokens: Tokens, count: int) -> dict[str, Block]:
         def block(kind: int, ploidy: int, usual: Array) -> Block:
@@ -138,9 +176,7 @@ class VcfReader:
         elif status == tk.TOO_MANY_ALLELES:
             problem = f"{columns[tk.ALT].count(',') + 1:,} ALT alleles; the limit is {MAX_ALLELE:,}."
         else:
-            problem = (
-                f"sample {read_header(self.file)[0].samples[detail]!r} has {columns[tk.SITE_COLUMNS + detail][:40]!r}, "
-            )
+            problem = f"sample {self.names[detail]!r} has {columns[tk.SITE_COLUMNS + detail][:40]!r}, "
             if status == tk.BAD_ALLELE:
                 problem += f"an allele index out of range for ALT {columns[tk.ALT][:40]!r}."
             else:
@@ -151,10 +187,6 @@ class VcfReader:
 def _columns(lines: Lines, position: int) -> list[str]:
     line = lines.text[position : lines.stop].tobytes().partition(b"\n")[0]
     return line.rstrip(b"\r").decode(errors="replace").split("\t")
-
-
-def _keys(lists: Strings, separator: str) -> set[str]:
-    return {key for keys in lists.factorize()[1] for key in keys.split(separator)} - {"", schema.MISSING_TEXT}
 
 
 @kernel
@@ -177,27 +209,3 @@ def _split_alleles(text: Array, bounds: Array, carried: Array) -> tuple[Array, A
                 counts[row] += 1
                 size, start = size + 1, position + 1
     return counts, starts[:size], stops[:size]
-
-
-@kernel
-def _scan_info(text: Array, bounds: Array) -> tuple[Array, Array, Array, Array]:
-    """Each line's INFO without its values, as strings, and the span of its END."""
-    keys, offsets = np.empty(bounds[-1, -1], np.uint8), np.zeros(len(bounds) + 1, np.int64)
-    end_starts, end_stops = np.zeros(len(bounds), np.int64), np.zeros(len(bounds), np.int64)
-    size = 0
-    for row, line in enumerate(bounds):
-        position, stop = line[tk.INFO], line[tk.INFO + 1] - 1
-        while position < stop:
-            key = position
-            while position < stop and text[position] != _EQUALS and text[position] != _SEMICOLON:
-                keys[size] = text[position] & 127
-                size, position = size + 1, position + 1
-            is_end = position == key + 3 and text[key] == _E and text[key + 1] == _N and text[key + 2] == _D
-            while position < stop and text[position] != _SEMICOLON:
-                position += 1
-            if is_end:
-                end_starts[row], end_stops[row] = key + 4, position
-            keys[size] = _SEMICOLON
-            size, position = size + 1, position + 1
-        offsets[row + 1] = size
-    return keys[:size], offsets, end_starts, end_stops

@@ -32,6 +32,8 @@ class Tokens(NamedTuple):
     sites: Array  # the text of each line's site columns
     bounds: Array  # (lines + 1, SITE_COLUMNS + 1): where each column starts in `sites`
     line_numbers: Array
+    calls_start: Array  # where each line's sample columns start in its text, or -1 if they hold only GT
+    has_gt: Array
     usually_phased: Array
     first: Array  # (3, lines + 1): each line's first entry
     slots: Array  # (3, entries)
@@ -46,6 +48,8 @@ class Tokens(NamedTuple):
             np.empty(site_bytes + 64, np.uint8),
             np.zeros((lines + 1, SITE_COLUMNS + 1), np.int64),
             np.empty(lines, np.int64),
+            np.full(lines, -1),
+            np.ones(lines, bool),
             np.ones(lines + 1, np.int16),
             np.zeros((3, lines + 1), np.int64),
             np.empty((3, entries), np.uint32),
@@ -95,6 +99,8 @@ def tokenise(text: Array, position: int, stop: int, number: int, tokens: Tokens,
             return TOO_MANY_ALLELES, position, number, line, 0
         if tokens.samples:
             before = _keys_before_gt(text, bounds[FORMAT] - shift, end)
+            only_gt = before == 0 and end == bounds[FORMAT] - shift + 2 + (text[end - 1] == RETURN)
+            tokens.calls_start[line], tokens.has_gt[line] = -1 if only_gt else end + 1, before >= 0
             status, end, detail = _read_calls(text, end + 1, stop, before, alleles, tokens, line)
             if status != DONE:
                 return status, position, number, line, detail
@@ -218,7 +224,7 @@ def _read_calls(
                         slots[MIXED_PHASES, mixed], values[MIXED_PHASES, mixed] = slot, 1
                         mixed += (text[at] == _BAR) != phased
 
-            if letter == _COLON or skipped != before:
+            if (letter == _COLON and tokens.calls_start[line] >= 0) or skipped != before:
                 position = _end_of_field(text, position)
             elif letter != TAB:
                 position = _after_returns(text, position)

@@ -1,0 +1,175 @@
+"""Exporting a dataset as VCF, BCF or PLINK."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import xarray as xr
+
+from zgeno.errors import InputError, unknown_name
+from zgeno.kernels import Array
+from zgeno.store import bgzf, parallel
+from zgeno.store.compression import BGZF_END
+from zgeno.store.locations import StorageOptions, Url, redact
+from zgeno.store.outputs import STANDARD_OUTPUT, Outputs
+from zgeno.variants import schema
+from zgeno.variants.batch import Batch, Header
+from zgeno.variants.counting import COUNTS, stale_counts
+from zgeno.variants.dataset import as_dataset
+from zgeno.variants.definitions import FieldChoice, is_per_sample
+from zgeno.variants.formats import index
+from zgeno.variants.formats.dataset import DatasetReader, open_as_source
+from zgeno.variants.formats.vcf_writer import VcfEncoder
+from zgeno.variants.sources import field_names, field_of
+
+log = logging.getLogger(__name__)
+
+_SUFFIXES = {"vcf": (".vcf", ".gvcf"), "vcf.gz": ("vcf.gz", "vcf.bgz", "vcf.bgzf"), "bcf": (".bcf",), "bed": (".bed",)}
+_AHEAD = {False: 256, True: 8}  # pieces that a task may hold: half a megabyte of text each, or a compressed batch
+
+
+class Encoder(Protocol):
+    def preamble(self) -> bytes: ...
+
+    def records(self, batch: Batch) -> Iterator[tuple[memoryview, Array]]: ...
+
+
+_ENCODERS: dict[str, Callable[[Header], Encoder]] = {"vcf": VcfEncoder, "vcf.gz": VcfEncoder}
+
+
+def export(
+    ds: xr.Dataset | Url,
+    output: Url = STANDARD_OUTPUT,
+    *,
+    format: str | None = None,
+    fields: str | Sequence[str] | None = None,
+    level: int = bgzf.DEFAULT_LEVEL,
+    header: bool = True,
+    renew_counts: bool | None = None,
+    overwrite: bool = False,
+    storage_options: StorageOptions = None,
+) -> None:
+    """Write VCF, bgzipped VCF or BCF with its index, or a PLINK fileset. Use `select` first for a subset.
+
+    Parameters
+    ----------
+    ds
+        Any dataset in zgeno's schema, or a store. Each further ``variant_*`` variable becomes an INFO field, and each
+        ``call_*`` variable a FORMAT field.
+    output
+        Path or URL. ``"-"`` is standard output.
+    format
+        ``"vcf"``, ``"vcf.gz"``, ``"bcf"`` or ``"bed"``, where the name does not tell. Standard output gets ``"vcf"``.
+    fields
+        The INFO and FORMAT fields to write, as for `import_variants`.
+    level
+        Of compression, from 0 to 9. The default is the fastest; 6 is a quarter smaller.
+    header
+        Whether VCF text starts with its header.
+    renew_counts
+        Count INFO/AC and INFO/AN again. By default they are if samples were chosen or genotypes changed.
+    overwrite
+        Replace files that exist, once the new ones are whole.
+    storage_options
+        Options for the fsspec file system of each URL.
+
+    Examples
+    --------
+    >>> ds = zgeno.open_dataset("cohort.zarr")
+    >>> zgeno.export(zgeno.select(ds, regions="2", samples=["S0003"]), "one.vcf")
+    >>> open("one.vcf").readlines()[-1].split()[7:9]
+    ['AC=0;AN=2', 'GT']
+    """
+    url, ds = os.fspath(output), as_dataset(ds, storage_options)
+    format, choice, names = _format_of(url, format), FieldChoice.parse(fields), field_names(ds)
+    if level not in range(10):
+        raise InputError(f"The level is {level}, but must be from 0 to 9.")
+    if not header and format not in ("vcf", "vcf.gz"):
+        raise InputError("Only VCF can be written without its header.")
+    choice.check([*names, *COUNTS], complete=True)
+    wanted = [
+        field for field in names if field in choice and (ds.sizes.get(schema.SAMPLES, 1) or not is_per_sample(field))
+    ]
+    chosen = {field: field_of(ds, field, names[field]) for field in wanted}
+    about, reader = open_as_source(
+        ds, chosen, stale_counts(ds, chosen, renew_counts, list(filter(choice.__contains__, COUNTS)))
+    )
+    _write_records(url, format, about, reader, level, header, overwrite, storage_options)
+
+
+def _format_of(url: str, format: str | None) -> str:
+    if format is not None:
+        if format.lower() not in _SUFFIXES:
+            raise unknown_name("format", format, _SUFFIXES)
+        return format.lower()
+    for name, suffixes in _SUFFIXES.items():
+        if redact(url).lower().endswith(suffixes) or url in (STANDARD_OUTPUT, "/dev/stdout", "/dev/null"):
+            return name
+    raise InputError(
+        f"The name {redact(url)} does not tell a format. End it in .vcf, .vcf.gz, .bcf or .bed, "
+        "or say which with --format."
+    )
+
+
+class _Piece(NamedTuple):
+    data: bytes
+    runs: index.Runs | None = None
+
+
+def _write_records(
+    url: str,
+    format: str,
+    header: Header,
+    reader: DatasetReader,
+    level: int,
+    with_header: bool,
+    overwrite: bool,
+    storage_options: StorageOptions,
+) -> None:
+    encoder, packs = _ENCODERS[format](header), format != "vcf"
+    outputs = Outputs([url], overwrite, storage_options)
+    indexes = [url + suffix for suffix in (index.TABIX, index.CSI)] if packs and outputs.is_file(url) else []
+    outputs.add(indexes, optional=True)
+    builder = index.IndexBuilder(list(header.contigs) if format == "bcf" else None)
+    task = partial(_packed_pieces, encoder, reader, level) if packs else partial(_plain_pieces, encoder, reader)
+    preamble = encoder.preamble() if with_header else b""
+    with outputs:
+        with (
+            outputs.open(url) as file,
+            closing(
+                parallel.in_order(task, reader.ranges(), None if url == STANDARD_OUTPUT else "Exporting", _AHEAD[packs])
+            ) as pieces,
+        ):
+            size = file.write(bgzf.compress(preamble, level) if packs else preamble)
+            for data, runs in pieces:
+                if runs and indexes:
+                    builder.add(runs, size)
+                size += file.write(data)
+            file.write(BGZF_END * packs)
+        if indexes and (built := builder.finish()):
+            with outputs.open(url + built[0]) as file:
+                file.write(built[1])
+        elif indexes:
+            log.warning("The records are not sorted, so %s has no index. `bcftools sort` sorts them.", redact(url))
+
+
+def _plain_pieces(encoder: Encoder, reader: DatasetReader, bounds: tuple[int, int]) -> Iterator[_Piece]:
+    for batch in reader.batches(*bounds):
+        for text, _ in encoder.records(batch):
+            yield _Piece(bytes(text))
+
+
+def _packed_pieces(encoder: Encoder, reader: DatasetReader, level: int, bounds: tuple[int, int]) -> Iterator[_Piece]:
+    for batch in reader.batches(*bounds):
+        blocks, offsets = bgzf.Blocks(level), [np.zeros(1, np.int64)]
+        for text, ends in encoder.records(batch):
+            offsets.append(ends + blocks.taken)
+            blocks.write(text)
+        data, places = blocks.finish(), blocks.virtual_offsets(np.concatenate(offsets))
+        yield _Piece(data, index.Runs.of(batch.columns, places))

@@ -1,0 +1,118 @@
+"""Fields with NaN for missing, and calls made missing by their fields."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from zgeno.codecs.block import MISSING, PADDING
+from zgeno.codecs.cells import Kind
+from zgeno.kernels import Array
+from zgeno.variants import columns, schema
+from zgeno.variants.definitions import FORMAT
+from zgeno.variants.numbers import parse_numbers
+from zgeno.variants.sources import Source, find_field
+
+_COLUMNS = {
+    "QUAL": schema.QUALITY,
+    "ID": schema.ID,
+    "POS": schema.POSITION,
+    "GT": schema.GENOTYPE,
+    "FORMAT/GT": schema.GENOTYPE,
+}
+
+
+def masked(ds: xr.Dataset, field: str) -> xr.DataArray:
+    """A field as a lazy array with NaN for missing values and padding, so that arithmetic on it is right.
+
+    Integers become floats that hold them exactly, and a real -1 or -2 stays. Text stays text, and a flag a flag.
+
+    Parameters
+    ----------
+    ds
+        Any dataset in zgeno's schema.
+    field
+        A key such as ``"DP"``, ``"INFO/DP"`` or ``"QUAL"``, or a variable's name. A bare key that both INFO and
+        FORMAT have means FORMAT's.
+
+    Examples
+    --------
+    >>> ds = xr.Dataset({"call_DP": (("variants", "samples"), [[30, -1, 10]])})
+    >>> zgeno.masked(ds, "DP").mean("samples").values
+    array([20.])
+    """
+    name = _COLUMNS.get(field, field)
+    if name in ds.variables and name in schema.RESERVED:
+        source = Source.of(ds, name, tuple(map(str, ds.variables[name].dims)))
+    else:
+        source = find_field(ds, field).source
+    values = with_nan(source)
+    return xr.DataArray(values, columns.coordinates(ds, values.dims), name=source.name)
+
+
+def with_nan(source: Source, as_numbers: bool = False) -> xr.Variable:
+    """With `as_numbers`, text is read as numbers too, as a field that its header did not declare needs."""
+    variable, is_text = source.variable, source.kind is Kind.TEXT
+    if source.kind is Kind.FLAG:
+        return variable == 1
+    dtype = (
+        np.dtype(object)
+        if is_text and not as_numbers
+        else np.dtype(float)
+        if is_text
+        else np.promote_types(variable.dtype, np.float32)
+    )
+    return xr.apply_ufunc(
+        partial(_with_nan, source.kind, dtype),
+        variable,
+        *([] if source.mask is None else [source.mask]),
+        dask="parallelized",
+        output_dtypes=[dtype],
+        keep_attrs=False,
+    )
+
+
+def _with_nan(kind: Kind, dtype: np.dtype, values: Array, mask: Array | None = None) -> Array:
+    if kind is Kind.TEXT:
+        codes, words = pd.factorize(columns.as_text(values).ravel())
+        words = (
+            np.where(np.isin(words, ["", schema.MISSING_TEXT]), np.nan, words)
+            if dtype.kind == "O"
+            else parse_numbers(words)
+        )
+        return words[codes].reshape(values.shape)
+    with np.errstate(invalid="ignore"):
+        floats = values.astype(dtype)
+    # VCF Zarr's marks are signalling NaNs, of which NumPy would warn at every step.
+    marked = (
+        np.isnan(floats)
+        if kind is Kind.FLOAT
+        else ((floats == MISSING) | (floats == PADDING)) & (True if mask is None else mask != 0)
+    )
+    floats[marked] = np.nan
+    return floats
+
+
+def mask_calls(ds: xr.Dataset, least: dict[str, float]) -> tuple[xr.Dataset, xr.Variable]:
+    """Make each call missing if one of its FORMAT fields is below the `least` for its key; and say which are.
+
+    As with bcftools, a call that lacks the value is kept, and a masked one keeps its ploidy but not its phase.
+    """
+    failing = None
+    for key, threshold in least.items():
+        values = with_nan(find_field(ds, key, FORMAT).source, as_numbers=True)
+        low = (values < threshold).any([dim for dim in values.dims if dim not in (schema.VARIANTS, schema.SAMPLES)])
+        failing = low if failing is None else failing | low
+    assert failing is not None
+    calls = columns.genotypes(ds)
+    calls = calls.astype(np.int16) if calls.dtype.kind in "ub" else calls
+    changed = {schema.GENOTYPE: calls.where(~failing | (calls == PADDING), MISSING)}
+    haploid = (calls[:, :, 1:] == PADDING).all(schema.PLOIDY)
+    for name in (schema.PHASED, schema.MIXED_PHASE):
+        if (flags := columns.column(ds, name, schema.ARRAYS[name].dims)) is not None:
+            changed[name] = (flags > 0) & (~failing | haploid)
+    changed[schema.GENOTYPE].attrs = dict(calls.attrs)
+    return ds.assign(changed), failing

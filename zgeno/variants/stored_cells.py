@@ -1,0 +1,167 @@
+"""Reading an array of a store as cells, which stay ragged whatever the array's width."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from zgeno.codecs import dense, fields, predicted
+from zgeno.codecs.block import Block
+from zgeno.codecs.cells import Cells, join_layers, join_samples, join_variants
+from zgeno.codecs.framing import require
+from zgeno.kernels import Array
+from zgeno.store.arrays import by_chunk, decode_whole, read_array, read_block
+from zgeno.store.metadata import ArraySpec, Encoding
+from zgeno.store.reading import Store
+from zgeno.variants import schema
+from zgeno.variants.definitions import FORMAT, NAME_ATTRIBUTE, key_of
+from zgeno.variants.schema import SAMPLES
+
+CELL_ENCODINGS = (Encoding.FIELDS, Encoding.TEXT, Encoding.PREDICTED)
+HELD_BYTES = 1 << 28
+
+
+class CellReader:
+    """One task's reads. It keeps chunks' bytes, and the fields that others are predicted from, for the next read."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._held: dict[str, bytes] = {}
+        self._stripe = -1
+
+    def read(self, specs: Sequence[ArraySpec], variants: Array, samples: Array | None = None) -> list[Cells]:
+        """Some arrays of sites, or of calls, at the given stored indices."""
+        if not specs:
+            return []
+        tiles = (
+            [(0, np.zeros(1, int), np.zeros(1, int))]
+            if samples is None
+            else list(by_chunk(samples, specs[0].chunks[1]))
+        )
+        stripes = list(by_chunk(variants, specs[0].chunks[0]))
+        if not tiles or not stripes:
+            return [
+                Cells.absent(dense.kind_of(spec.dtype), len(variants), len(tiles if samples is None else samples))
+                for spec in specs
+            ]
+        by_stripe = []
+        for stripe, _, rows in stripes:
+            by_tile = []
+            for number, _, own in tiles:
+                tile = self._tile(stripe, number, slice(int(rows.min()), int(rows.max()) + 1))
+                by_tile.append([_pick(tile.cells(spec), rows - rows.min(), own) for spec in specs])
+            by_stripe.append([join_samples(parts) for parts in zip(*by_tile, strict=True)])
+        by_variant, by_sample = (
+            np.argsort(np.concatenate([piece[1] for piece in pieces]), kind="stable") for pieces in (stripes, tiles)
+        )
+        return [_pick(join_variants(parts), by_variant, by_sample) for parts in zip(*by_stripe, strict=True)]
+
+    def layers(
+        self, spec: ArraySpec, stripe: int, tile: int, like: ArraySpec
+    ) -> Iterator[tuple[tuple[int, ...], Cells]]:
+        """One tile of an array, cut as the chunks of `like` are, with each chunk's index."""
+        cells = self._tile(stripe, tile, slice(0, spec.extent(0, stripe))).cells(spec)
+        listed = schema.is_listed(like.dims)
+        step = like.chunks[-1] if listed else 1
+        for layer in range(like.grid[-1] if listed else 1):
+            yield (
+                (stripe, *[tile] * (SAMPLES in like.dims), *[layer] * listed),
+                cells.layers(layer * step, (layer + 1) * step),
+            )
+
+    def _tile(self, stripe: int, number: int, rows: slice) -> _Tile:
+        if stripe != self._stripe:
+            self._stripe, self._held = stripe, {}
+        room = sum(map(len, self._held.values())) < HELD_BYTES
+        return _Tile(self._store, self._held if room else dict(self._held), stripe, number, rows)
+
+
+def read_dense(store: Store, spec: ArraySpec, indices: Sequence[Array]) -> Array:
+    """The outer product of `indices`, for an array of any encoding."""
+    if spec.encoding not in CELL_ENCODINGS:
+        return read_array(store, spec, indices)
+    (cells,) = CellReader(store).read([spec], indices[0], indices[1] if SAMPLES in spec.dims else None)
+    places = indices[-1] if schema.is_listed(spec.dims) else np.zeros(1, int)
+    start, stop = (int(places.min()), int(places.max()) + 1) if len(places) else (0, 0)
+    values = dense.array_of(cells.layers(start, stop), stop - start, spec.dtype, leading=not start)
+    return schema.squeezed(values if _is_all(places - start, stop - start) else values[:, :, places - start], spec.dims)
+
+
+def _is_all(indices: Array, size: int) -> bool:
+    return len(indices) == size and bool((indices[1:] > indices[:-1]).all())
+
+
+def _pick(cells: Cells, variants: Array, samples: Array) -> Cells:
+    cells = cells if _is_all(samples, cells.samples) else cells.take_samples(samples)
+    return cells if _is_all(variants, cells.variants) else cells.take_variants(variants)
+
+
+class _Tile:
+    """A run of variants in one chunk of samples."""
+
+    def __init__(self, store: Store, held: dict[str, bytes], stripe: int, number: int, rows: slice) -> None:
+        self._store, self._held, self._stripe, self._number, self._rows = store, held, stripe, number, rows
+        self._decoded: dict[str, Cells] = {}
+        self._genotypes: Block | None = None
+
+    def cells(self, spec: ArraySpec) -> Cells:
+        if spec.path not in self._decoded:
+            parts = list(self._layers(spec))
+            cells = join_layers(parts) if parts else Cells.absent(dense.kind_of(spec.dtype), *self._shape(spec))
+            if spec.encoding.is_plain:  # where a field that a record lacks reads as missing
+                cells = cells.only(~cells.blank(cells.kind.missing))
+            if spec.encoding is not Encoding.PREDICTED:
+                return cells
+            self._decoded[spec.path] = cells
+        return self._decoded[spec.path]
+
+    def _shape(self, spec: ArraySpec) -> tuple[int, int]:
+        return self._rows.stop - self._rows.start, spec.extent(1, self._number) if SAMPLES in spec.dims else 1
+
+    def _layers(self, spec: ArraySpec) -> Iterator[Cells]:
+        listed = schema.is_listed(spec.dims)
+        for layer in range(spec.grid[-1] if listed else 1):
+            index = (self._stripe, *[self._number] * (SAMPLES in spec.dims), *[layer] * listed)
+            cells = self._store.read_chunk(spec, index, partial(self._decode, spec, index), self._held)
+            if cells is None:
+                return
+            yield cells
+            if not cells.width or (cells.width < spec.chunks[-1] and spec.dtype != object):
+                return
+
+    def _decode(self, spec: ArraySpec, index: tuple[int, ...], chunk: bytes) -> Cells:
+        shape = self._shape(spec)
+        width = spec.extent(-1, index[-1]) if schema.is_listed(spec.dims) else 1
+        most = spec.extent(0, self._stripe), shape[1], width
+        if spec.encoding.is_plain:
+            return self._from_plain(spec, index, chunk, most)
+        if spec.encoding is Encoding.PREDICTED:
+            key = key_of(spec.attrs[NAME_ATTRIBUTE])
+            cells = predicted.decode(key, chunk, most, self._rows, self._block, self._other)
+        else:
+            cells = fields.decode(chunk, most, self._rows)
+        require(
+            (cells.variants, cells.samples) == shape and cells.kind is dense.kind_of(spec.dtype),
+            "it does not fit its array",
+        )
+        return cells
+
+    def _from_plain(self, spec: ArraySpec, index: tuple[int, ...], chunk: bytes, most: tuple[int, int, int]) -> Cells:
+        def within(values: Array) -> Array:
+            return schema.unsqueezed(values, spec.dims)[self._rows, : most[1], : most[2]]
+
+        owner = self._store.arrays.get(spec.name + schema.MASK)
+        mask = self._store.read_chunk(owner, index, partial(decode_whole, owner)) if owner else None
+        return dense.cells_of(within(decode_whole(spec, chunk)), None if mask is None else within(mask))
+
+    def _block(self) -> Block:
+        if self._genotypes is None:
+            whole = read_block(self._store, self._store.arrays[schema.GENOTYPE], self._stripe, self._number)
+            self._genotypes = whole.take_variants(np.arange(self._rows.start, self._rows.stop))
+        return self._genotypes
+
+    def _other(self, key: str) -> Cells | None:
+        specs = (spec for spec in self._store.arrays.values() if spec.attrs.get(NAME_ATTRIBUTE) == f"{FORMAT}/{key}")
+        return next(map(self.cells, specs), None)
