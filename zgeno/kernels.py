@@ -5,6 +5,7 @@ own file and from this one; after changing this file, delete the `__pycache__` f
 """
 
 import logging
+import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -12,7 +13,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event, types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -249,3 +250,166 @@ def gather_runs(items: Array, starts: Array, stops: Array) -> tuple[Array, Array
 def _copy_runs(items: Array, starts: Array, offsets: Array, gathered: Array) -> None:
     for run in range(starts.size):
         move(gathered, offsets[run], items, starts[run], offsets[run + 1] - offsets[run])
+
+
+# Sixteen unsigned 32-bit integers as one value. LLVM uses whatever vector registers the processor has.
+WIDTH = 16
+_INT32 = ir.IntType(32)
+_VECTOR, _MASK = ir.VectorType(_INT32, WIDTH), ir.VectorType(ir.IntType(1), WIDTH)
+
+
+class _Sixteen(types.Type):
+    pass
+
+
+_sixteen = _Sixteen("sixteen")
+register_model(_Sixteen)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _vectors(context: Any, builder: Any, kinds: Any, args: Any) -> list[Any]:
+    """Operands as vectors, where an integer stands for sixteen of itself."""
+    return [
+        value if kind == _sixteen else _repeated(builder, context.cast(builder, value, kind, types.uint32), _VECTOR)
+        for kind, value in zip(kinds, args, strict=True)
+    ]
+
+
+def _define(operation: Any, generate: Callable[[Any, Any, Any], Any]) -> None:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return generate(builder, *_vectors(context, builder, signature.args, args))
+
+    type_callable(operation)(lambda _: lambda left, right: _sixteen if _sixteen in (left, right) else None)
+    for kinds in (_Sixteen, _Sixteen), (_Sixteen, types.Integer), (types.Integer, _Sixteen):
+        lower_builtin(operation, *kinds)(lower)
+
+
+def _divide(builder: Any, left: Any, right: Any) -> Any:
+    # Processors divide only floats as vectors. Doubles give every quotient of 32-bit integers exactly.
+    doubles = ir.VectorType(ir.DoubleType(), WIDTH)
+    return builder.fptoui(builder.fdiv(builder.uitofp(left, doubles), builder.uitofp(right, doubles)), _VECTOR)
+
+
+_define(operator.add, ir.IRBuilder.add)
+_define(operator.sub, ir.IRBuilder.sub)
+_define(operator.mul, ir.IRBuilder.mul)
+_define(operator.floordiv, _divide)
+_define(operator.and_, ir.IRBuilder.and_)
+_define(operator.or_, ir.IRBuilder.or_)
+_define(operator.lshift, ir.IRBuilder.shl)
+_define(operator.rshift, ir.IRBuilder.lshr)
+# A comparison gives a *mask*: all ones where it holds, and 0 elsewhere.
+_define(operator.lt, lambda builder, left, right: builder.sext(builder.icmp_unsigned("<", left, right), _VECTOR))
+_define(operator.gt, lambda builder, left, right: builder.sext(builder.icmp_unsigned(">", left, right), _VECTOR))
+
+
+def _flags(builder: Any, mask: Any) -> Any:
+    return builder.icmp_signed("<", mask, _VECTOR(None))
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+def _has_avx512(context: Any) -> bool:
+    return "+avx512f" in context.codegen().magic_tuple()[2]
+
+
+@intrinsic
+def numbered_16(_: Any) -> Any:
+    """The integers from 0 to 15."""
+    return _sixteen(), lambda *_: _VECTOR(list(range(WIDTH)))
+
+
+@intrinsic
+def where_16(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    """As `np.where`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(_flags(builder, args[0]), *_vectors(context, builder, signature.args[1:], args[1:]))
+
+    return _sixteen(mask, chosen, other), generate
+
+
+@intrinsic
+def count_16(_: Any, mask: Any) -> Any:
+    """In how many places a mask is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(builder.zext(builder.bitcast(_flags(builder, args[0]), ir.IntType(WIDTH)), ir.IntType(64)))
+
+    return types.int64(mask), generate
+
+
+@intrinsic
+def load_16(_: Any, array: Any, start: Any) -> Any:
+    """Sixteen items of a contiguous array of integers of up to 32 bits. The caller makes sure that they exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
+        items = builder.load(builder.bitcast(_address(context, builder, array, *args), stored.as_pointer()), align=1)
+        return builder.zext(items, _VECTOR)
+
+    return _sixteen(array, types.int64), generate
+
+
+@intrinsic
+def store_16(_: Any, array: Any, start: Any, items: Any) -> Any:
+    """The inverse of `load_16`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
+        pointer = builder.bitcast(_address(context, builder, array, *args[:2]), stored.as_pointer())
+        builder.store(builder.trunc(args[2], stored), pointer, align=1)
+
+    return types.void(array, types.int64, items), generate
+
+
+@intrinsic
+def gather_16(_: Any, array: Any, start: Any, indices: Any) -> Any:
+    """The items at `start + indices` of a contiguous array of 32-bit integers."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first, items = _address(context, builder, array, *args[:2]), _VECTOR(None)
+        # Separate loads are as fast as x86's gather at its best, and far faster than at its worst.
+        for place in map(_INT32, range(WIDTH)):
+            index = builder.zext(builder.extract_element(args[2], place), ir.IntType(64))
+            items = builder.insert_element(items, builder.load(builder.gep(first, [index])), place)
+        return items
+
+    return _sixteen(array, types.int64, indices), generate
+
+
+@intrinsic
+def expand_16(_: Any, items: Any, mask: Any) -> Any:
+    """The first items, spread in order over the places where a mask is set. The other places hold anything."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags, spread = _flags(builder, args[1]), _VECTOR(None)
+        if _has_avx512(context):
+            return _call(builder, "llvm.x86.avx512.mask.expand.v16i32", _VECTOR, args[0], spread, flags)
+        memory, taken = cgutils.alloca_once(builder, _INT32, WIDTH), _INT32(0)
+        builder.store(args[0], builder.bitcast(memory, _VECTOR.as_pointer()), align=4)
+        for place in map(_INT32, range(WIDTH)):
+            spread = builder.insert_element(spread, builder.load(builder.gep(memory, [taken])), place)
+            taken = builder.sub(taken, builder.extract_element(args[1], place))
+        return spread
+
+    return _sixteen(items, mask), generate
+
+
+@intrinsic
+def compress_16(_: Any, items: Any, mask: Any) -> Any:
+    """The inverse of `expand_16`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if _has_avx512(context):
+            flags = _flags(builder, args[1])
+            return _call(builder, "llvm.x86.avx512.mask.compress.v16i32", _VECTOR, args[0], _VECTOR(None), flags)
+        memory, taken = cgutils.alloca_once(builder, _INT32, WIDTH), _INT32(0)
+        for place in map(_INT32, range(WIDTH)):
+            builder.store(builder.extract_element(args[0], place), builder.gep(memory, [taken]))
+            taken = builder.sub(taken, builder.extract_element(args[1], place))
+        return builder.load(builder.bitcast(memory, _VECTOR.as_pointer()), align=4)
+
+    return _sixteen(items, mask), generate

@@ -1,17 +1,36 @@
 """The inner loops of the plane coder: rANS with interleaved states and a table chosen for every value.
 
-A plane's contexts depend only on earlier planes, so they are found in passes of their own, and neighbouring samples
-use different states, or *lanes*. No value then waits for the one before it, and no loop branches on the data.
+A plane's contexts depend only on earlier planes, and neighbouring samples use different states, or *lanes*. So
+sixteen values are coded at once, and several such groups are under way together.
+
+Arrays are read and written sixteen items at a time, so a row's last group runs into the next row, or into spare room
+after the last. Those places are computed like any others, but leave the states alone.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from zgeno.codecs.entropy import PRECISION, TOTAL
-from zgeno.kernels import Array, int64, kernel, load_word, store_word, uint32, uint64
+from zgeno.kernels import (
+    WIDTH,
+    Array,
+    compress_16,
+    count_16,
+    expand_16,
+    gather_16,
+    int64,
+    kernel,
+    load_16,
+    move,
+    numbered_16,
+    store_16,
+    uint64,
+    where_16,
+)
 
 TOKENS = 256
+ESCAPE = 2  # the token that covers all values, after those of the two marks
 LOW = 1 << 16  # a state stays within [LOW, LOW << 16)
 
 
@@ -28,155 +47,216 @@ class Book(NamedTuple):
     """The models of a chunk, joined for the kernels."""
 
     bases: Array  # int32 (models, TOKENS)
-    lengths: Array  # uint8 (models, TOKENS): how many further bits follow each token
+    lengths: Array  # int32 (models, TOKENS): how many further bits follow each token
     first_step: Array  # int64: model m owns steps first_step[m] to first_step[m + 1]
     features: Array  # int64, for each step
     first_map: Array  # int64, for each step: where its part of `maps` starts
-    maps: Array  # uint8: the next context, for each context and value of the feature
+    maps: Array  # uint16: 256 times the next context, for each context and value of the feature
     first_table: Array  # int64, for each model
 
 
-@kernel
-def _refine(contexts: Array, at: int, source: Array, row: int, add: int, maps: Array, first: int) -> None:
-    """Take the contexts of one plane through one step."""
-    for sample in range(source.shape[1]):
-        feature = (uint64(source[uint64(row), sample]) + uint64(add)) & uint64(255)
-        context = uint64(contexts[uint64(at), sample])
-        contexts[uint64(at), sample] = maps[uint64(first) + (context << uint64(8)) + feature]
+def roomy(rows: int, samples: int, dtype: type) -> Array:
+    """An empty matrix, with the spare room that the kernels need after it."""
+    return np.empty(rows * samples + WIDTH, dtype)[:-WIDTH].reshape(rows, samples)
 
 
 @kernel
-def count_tokens(grid: Grid, book: Book, contexts: Array, counts: Array) -> None:
-    """Turn `contexts` from zeros into those of every value, and count the tokens of each table."""
+def _step(contexts: Array, source: Array, row: int, add: int, maps: Array, first: int) -> None:
+    """Take the contexts of one plane through one step. They are kept multiplied by 256."""
+    for sample in range(0, source.shape[1], WIDTH):
+        feature = (load_16(source, row * source.shape[1] + sample) + add) & 255
+        store_16(contexts, sample, load_16(contexts, sample) | feature)
+    for sample in range(0, source.shape[1], WIDTH):
+        for i in range(WIDTH):
+            contexts[uint64(sample + i)] = maps[uint64(first) + uint64(contexts[uint64(sample + i)])]
+
+
+@kernel
+def count_tokens(grid: Grid, book: Book, cells: Array, counts: Array) -> None:
+    """Put the context and token of every value in `cells`, and count the tokens of each table."""
     models, rows, adds, source = grid
     _, _, first_step, features, first_map, maps, first_table = book
+    samples, known = source.shape[1], len(source) - models.size
+    contexts = np.empty(samples + WIDTH, np.uint16)
     for plane in range(models.size):
-        model, own = models[plane], uint64(len(source) - models.size + plane)
+        model = models[plane]
+        for sample in range(0, samples, WIDTH):
+            store_16(contexts, sample, numbered_16() & 0)
         for step in range(first_step[model], first_step[model + 1]):
             feature = features[step]
-            _refine(contexts, plane, source, rows[feature, plane], int64(adds[feature, plane]), maps, first_map[step])
+            _step(contexts, source, rows[feature, plane], int64(adds[feature, plane]), maps, first_map[step])
+        for sample in range(0, samples, WIDTH):
+            tokens = load_16(source, (known + plane) * samples + sample)
+            store_16(cells, plane * samples + sample, load_16(contexts, sample) | tokens)
         first = uint64(first_table[model] * TOKENS)
-        for sample in range(source.shape[1]):
-            counts[first + (uint64(contexts[plane, sample]) << uint64(8)) + uint64(source[own, sample])] += 1
+        for sample in range(samples):
+            counts[first + uint64(cells[plane, sample]), sample & 1] += 1
+
+
+@kernel
+def _first_ranges(lengths: Array) -> Array:
+    """For each model, the first token after ESCAPE that has further bits."""
+    firsts = np.empty(len(lengths), np.int64)
+    for model in range(len(lengths)):
+        token = ESCAPE + 1
+        while token < TOKENS and not lengths[model, token]:
+            token += 1
+        firsts[model] = token
+    return firsts
+
+
+@kernel
+def _may_have_bits(tokens: Any, first_range: int) -> int:
+    return count_16((tokens > first_range - 1) | (tokens - ESCAPE < 1))
+
+
+@kernel
+def _spill(states: Any, full: Any, words: Array, size: int) -> tuple[Any, int]:
+    """Move a word out of the states that are `full`, and note how many there were after them."""
+    count = count_16(full)
+    store_16(words, size, compress_16(states, full))
+    words[uint64(size + count)] = count
+    return where_16(full, states >> 16, states), size + count + 1
+
+
+@kernel
+def _put_bits(states: Any, bits: Any, lengths: Any, words: Array, size: int) -> tuple[Any, int]:
+    states, size = _spill(states, states >> 16 >> (16 - lengths) > 0, words, size)
+    return states << lengths | bits & ((1 << lengths) - 1), size
 
 
 @kernel
 def encode_segments(
-    values: Array, grid: Grid, book: Book, contexts: Array, shares: Array, bounds: Array, lanes: int, out: Array
+    values: Array, cells: Array, models: Array, book: Book, shares: Array, bounds: Array, lanes: int, out: Array
 ) -> Array:
-    """Code each run of planes between `bounds` into `out`; return the sizes of its words and of its further bits."""
-    models, source, bases, lengths, first_table = grid.models, grid.source, book.bases, book.lengths, book.first_table
-    samples, known, last_lane = values.shape[1], len(source) - models.size, uint64(lanes - 1)
-    entries, inverses = np.empty(shares.size, np.uint32), np.empty(shares.size, np.uint64)
+    """Code each run of planes between `bounds` into the 16-bit words of `out`, and return their sizes."""
+    bases, lengths, first_table, samples = book.bases, book.lengths, book.first_table, values.shape[1]
+    entries, first_range = np.empty(shares.size, np.uint32), _first_ranges(lengths)
     for table in range(len(shares)):
         start = 0
         for token in range(TOKENS):
-            share = shares[table, token]
-            if share:
-                entries[table * TOKENS + token] = share << 16 | start
-                # Exact for the states that occur, which are below share << 20.
-                inverses[table * TOKENS + token] = ((1 << 44) + share - 1) // share
-                start += share
+            entries[table * TOKENS + token] = shares[table, token] << 16 | start
+            start += shares[table, token]
     longest = 0
     for segment in range(bounds.size - 1):
         longest = max(longest, bounds[segment + 1] - bounds[segment])
-    words, states = np.empty(longest * samples + 1, np.uint16), np.empty(lanes, np.uint32)
-    sizes, size = np.empty((bounds.size - 1, 2), np.uint32), 0
+    words = np.empty(3 * longest * (samples + samples // WIDTH + 1) + 2 * WIDTH, np.uint16)
+    states, last = np.empty(lanes, np.uint32), np.zeros(WIDTH, np.int32)
+    sizes, written = np.empty(bounds.size - 1, np.uint32), 0
     for segment in range(bounds.size - 1):
         for lane in range(lanes):
             states[lane] = LOW
-        free = uint64(words.size - 1)
+        size = 0
         for plane in range(bounds[segment + 1] - 1, bounds[segment] - 1, -1):
-            first, at, own = uint64(first_table[models[plane]] * TOKENS), uint64(plane), uint64(known + plane)
-            for back in range(samples):
-                sample = uint64(samples - 1 - back)
-                index = first + (uint64(contexts[at, sample]) << uint64(8)) + uint64(source[own, sample])
-                state, entry = uint64(states[sample & last_lane]), uint64(entries[index])
-                share = entry >> uint64(16)
-                full = uint64(state >> uint64(20) >= share)
-                words[free] = state
-                free -= full
-                state >>= full << uint64(4)
-                quotient = state * inverses[index] >> uint64(44)
-                states[sample & last_lane] = state + (entry & uint64(0xFFFF)) + quotient * (uint64(TOTAL) - share)
-        start = size
-        for lane in range(lanes):
-            store_word(out, size, uint64(states[lane]))
-            size += 4
-        for word in range(int64(free) + 1, words.size):
-            store_word(out, size, uint64(words[uint64(word)]))
-            size += 2
-        sizes[segment, 0] = size - start
-        pending, position = uint64(0), uint64(8 * size)
-        for plane in range(bounds[segment], bounds[segment + 1]):
-            model, at, own = models[plane], uint64(plane), uint64(known + plane)
-            for sample in range(samples):
-                token = source[own, sample]
-                used, length = position & uint64(7), uint64(lengths[model, token])
-                pending |= uint64(uint32(values[at, sample] - bases[model, token])) << used
-                store_word(out, int64(position >> uint64(3)), pending)
-                pending >>= (used + length) & uint64(56)
-                position += length
-        sizes[segment, 1] = (int64(position) + 7) // 8 - size
-        size += sizes[segment, 1]
+            model = int64(models[plane])
+            first, ranges = first_table[model] * TOKENS, first_range[model]
+            for sample in range((samples - 1) & -WIDTH, -1, -WIDTH):
+                at = plane * samples + sample
+                token = load_16(cells, at) & 255 & (numbered_16() < samples - sample)
+                if not _may_have_bits(token, ranges):
+                    continue
+                if at + WIDTH > values.size:
+                    move(last, 0, values, at, values.size - at)
+                value = load_16(last, 0) if at + WIDTH > values.size else load_16(values, at)
+                bits = value - gather_16(bases, model * TOKENS, token)
+                length = gather_16(lengths, model * TOKENS, token)
+                state, long = load_16(states, sample & (lanes - 1)), length > 16
+                if count_16(long):
+                    state, size = _put_bits(state, bits >> 16, (length - 16) & long, words, size)
+                state, size = _put_bits(state, bits, where_16(long, 16, length), words, size)
+                store_16(states, sample & (lanes - 1), state)
+            for sample in range((samples - 1) & -WIDTH, -1, -WIDTH):
+                active, state = numbered_16() < samples - sample, load_16(states, sample & (lanes - 1))
+                cell = load_16(cells, plane * samples + sample) & active
+                entry = where_16(active, gather_16(entries, first, cell), TOTAL << 16)
+                share = entry >> 16
+                state, size = _spill(state, state >> 20 > share - 1, words, size)
+                store_16(states, sample & (lanes - 1), state + (entry & 0xFFFF) + state // share * (TOTAL - share))
+        start = written
+        for lane in range(min(lanes, samples)):
+            out[written], out[written + 1] = states[lane], states[lane] >> 16
+            written += 2
+        # The decoder takes the groups of words in the opposite order.
+        while size:
+            count = int64(words[uint64(size - 1)])
+            size -= count + 1
+            store_16(out, written, load_16(words, size))
+            written += count
+        sizes[segment] = written - start
     return sizes
 
 
 @kernel
+def _refill(states: Any, words: Array, position: int) -> tuple[Any, int]:
+    empty = states < LOW
+    return where_16(empty, states << 16 | expand_16(load_16(words, position), empty), states), position + count_16(
+        empty
+    )
+
+
+@kernel
 def decode_segments(
-    data: Array, offsets: Array, grid: Grid, book: Book, shares: Array, bounds: Array, lanes: int, values: Array
+    words: Array, offsets: Array, grid: Grid, book: Book, shares: Array, bounds: Array, lanes: int, values: Array
 ) -> bool:
-    """The inverse of `encode_segments`. After the last of `offsets`, `data` has room for a plane of any values."""
+    """The inverse of `encode_segments`. After the last of `offsets`, `words` has room for a plane of any values."""
     models, rows, adds, source = grid
     bases, lengths, first_step, features, first_map, maps, first_table = book
-    samples, known, last_lane = values.shape[1], len(source) - models.size, uint64(lanes - 1)
-    entries, slots = np.empty(shares.size, np.uint32), np.empty(len(shares) * TOTAL, np.uint8)
+    samples, known, first_range = values.shape[1], len(source) - models.size, _first_ranges(lengths)
+    slots = np.empty(len(shares) * TOTAL + WIDTH, np.uint32)  # for each remainder: its token's share, rank in it, token
+    start = 0
     for table in range(len(shares)):
-        start = 0
         for token in range(TOKENS):
             share = shares[table, token]
-            entries[table * TOKENS + token] = share << 16 | start
-            for rank in range(share):
-                slots[uint64(table * TOTAL + start + rank)] = token
+            for rank in range(0, share, WIDTH):
+                store_16(slots, start + rank, (numbered_16() + rank) << 8 | (share - 1) << 20 | token)
             start += share
-    contexts, states = np.empty((1, samples), np.uint8), np.empty(lanes, np.uint32)
+    contexts, states = np.empty(samples + WIDTH, np.uint16), np.empty(lanes, np.uint32)
+    further = np.zeros(samples + WIDTH, np.uint8)
     for segment in range(bounds.size - 1):
-        word, position = offsets[2 * segment] + 4 * lanes, uint64(8 * offsets[2 * segment + 1])
-        if word > offsets[2 * segment + 1]:
-            return False
+        position, stop = offsets[segment], offsets[segment + 1]
         for lane in range(lanes):
-            states[lane] = load_word(data, offsets[2 * segment] + 4 * lane)
+            states[lane] = LOW
+            if lane < samples:
+                states[lane] = words[position] | words[position + 1] << 16
+                position += 2
         for plane in range(bounds[segment], bounds[segment + 1]):
-            model, at, own = models[plane], uint64(plane), uint64(known + plane)
-            for sample in range(samples):
-                contexts[0, sample] = 0
+            if position > stop:
+                return False
+            model = int64(models[plane])
+            first, ranges, ranged = first_table[model] * TOTAL, first_range[model], 0
+            for sample in range(0, samples, WIDTH):
+                store_16(contexts, sample, numbered_16() & 0)
             for step in range(first_step[model], first_step[model + 1]):
                 feature = features[step]
-                _refine(contexts, 0, source, rows[feature, plane], int64(adds[feature, plane]), maps, first_map[step])
-            first = uint64(first_table[model])
+                _step(contexts, source, rows[feature, plane], int64(adds[feature, plane]), maps, first_map[step])
+            for sample in range(0, samples, WIDTH):
+                active, state = numbered_16() < samples - sample, load_16(states, sample & (lanes - 1))
+                slot = gather_16(slots, first, load_16(contexts, sample) << (PRECISION - 8) | state & (TOTAL - 1))
+                token = slot & 255 & active
+                stepped = ((slot >> 20) + 1) * (state >> PRECISION) + (slot >> 8 & (TOTAL - 1))
+                state, position = _refill(where_16(active, stepped, state), words, position)
+                store_16(states, sample & (lanes - 1), state)
+                store_16(source, (known + plane) * samples + sample, token)
+                ranged += _may_have_bits(token, ranges)
             for sample in range(samples):
-                state, table = uint64(states[uint64(sample) & last_lane]), first + uint64(contexts[0, sample])
-                slot = state & uint64(TOTAL - 1)
-                token = slots[(table << uint64(PRECISION)) + slot]
-                source[own, sample] = token
-                entry = uint64(entries[(table << uint64(8)) + uint64(token)])
-                state = (entry >> uint64(16)) * (state >> uint64(PRECISION)) + slot - (entry & uint64(0xFFFF))
-                empty = (state - uint64(LOW)) >> uint64(63)
-                shift = empty << uint64(4)
-                refill = load_word(data, word) & ((uint64(1) << shift) - uint64(1))
-                states[uint64(sample) & last_lane] = state << shift | refill
-                word += 2 * int64(empty)
-            for sample in range(samples):
-                token = source[own, sample]
-                length = uint64(lengths[model, token])
-                bits = load_word(data, int64(position >> uint64(3))) >> (position & uint64(7))
-                values[at, sample] = bases[model, token] + int64(bits & ((uint64(1) << length) - uint64(1)))
-                position += length
-            if word > offsets[2 * segment + 1] or int64(position) > 8 * offsets[2 * segment + 2]:
-                return False
+                own = source[uint64(known + plane), sample]
+                values[uint64(plane), sample] = bases[uint64(model), own]
+                if ranged:
+                    further[sample] = lengths[uint64(model), own]
+            for sample in range(0, samples if ranged else 0, WIDTH):
+                length = load_16(further, sample)
+                state, long = load_16(states, sample & (lanes - 1)), length > 16
+                low = where_16(long, 16, length)
+                value = load_16(values, plane * samples + sample) + (state & ((1 << low) - 1))
+                state, position = _refill(state >> low, words, position)
+                if count_16(long):
+                    value = value + ((state & ((1 << (length - low)) - 1)) << 16)
+                    state, position = _refill(state >> (length - low), words, position)
+                store_16(states, sample & (lanes - 1), state)
+                store_16(values, plane * samples + sample, value)
         for lane in range(lanes):
             if states[lane] != LOW:
                 return False
-        if word != offsets[2 * segment + 1]:
+        if position != stop:
             return False
     return True

@@ -5,7 +5,7 @@ are ranges of values, and *steps*, which choose each value's table from features
 Variants are coded in *segments* that share the models and decode on their own.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,17 +13,17 @@ import numpy as np
 
 from zgeno.codecs import entropy, lanes, training
 from zgeno.codecs.cells import END_INTEGER, MISSING_INTEGER
-from zgeno.codecs.framing import Bytes, require, seal, unseal
-from zgeno.codecs.lanes import TOKENS, Book, Grid
+from zgeno.codecs.framing import Bytes, require
+from zgeno.codecs.lanes import ESCAPE, TOKENS, Book, Grid
 from zgeno.codecs.sparse import gaps_between, positions_after
-from zgeno.codecs.training import MARKS, MOST_CONTEXTS, MOST_STEPS
+from zgeno.codecs.training import MOST_CONTEXTS, MOST_STEPS
 from zgeno.kernels import Array, offsets_from
 
 EXPECTED, CLASS, PREVIOUS, SECOND_PREVIOUS, ABOVE = FEATURES = range(5)
 _MODELS = 4
 _KNOWN = 1 + _MODELS  # rows of a grid's source that are not tokens: zeros, and each model's sample levels
 _SEGMENT = 48_000  # calls
-_MOST_LANES = 16
+_LANES = 16, 64  # more are faster, but each costs bytes in every segment
 _MOST_WEIGHT = 255
 _COLUMNS = 8
 _MALFORMED = "its model is malformed"
@@ -42,34 +42,42 @@ class _Model(NamedTuple):
         return any(feature == own for own, _ in self.steps)
 
 
-def encode(widths: Array, values: Array) -> bytes:
-    """Code the int32 planes of variants whose widths are not 0. There is at least one value."""
+def encode(widths: Array, values: Array) -> tuple[list[int], list[Bytes]]:
+    """Numbers and streams for the int32 planes of variants whose widths are not 0. There is at least one value."""
     samples, span = values.shape[1], max(1, _SEGMENT // values.shape[1])
     grid, bounds = _lay_out(widths, samples, span)
     models = [_train(values, grid, index) for index in range(min(int(widths.max()), _MODELS))]
     book = _bind(models)
-    contexts, counts = np.zeros(values.shape, np.uint8), np.zeros((book.first_table[-1], TOKENS), np.int64)
-    lanes.count_tokens(grid, book, contexts, counts.reshape(-1))
+    cells = lanes.roomy(len(values), samples, np.uint16)
+    # Odd and even samples are counted apart, so that a run of one token does not wait on one counter.
+    halves = np.zeros((book.first_table[-1] * TOKENS, 2), np.uint32)
+    lanes.count_tokens(grid, book, cells, halves)
+    counts = (halves[:, 0] + halves[:, 1]).reshape(-1, TOKENS)
     # The noise in a count's square root is the same for every count, so this rounds them all equally well.
     scales = np.minimum(0.7, 16384 / counts.sum(axis=1, keepdims=True))
     weights = np.maximum(np.sqrt(counts * scales) + 0.5, counts > 0).astype(np.int64)
-    lane_count = 1 << min(_MOST_LANES, samples, 1 + values.size // 2048).bit_length() - 1
-    out = np.empty(6 * values.size + (4 * lane_count + 1) * len(bounds) + 8, np.uint8)
-    sizes = lanes.encode_segments(values, grid, book, contexts, _shares(weights), bounds, lane_count, out)
+    shares = _shares(weights)
+    bits = (counts * np.log2(entropy.TOTAL / np.maximum(shares, 1))).sum()
+    lane_count = _LANES[bool(bits > 32_000 * len(bounds))]
+    out = np.empty(3 * values.size + 2 * lane_count * len(bounds), "<u2")
+    sizes = lanes.encode_segments(values, cells, grid.models, book, shares, bounds, lane_count, out)
     numbers, columns = _describe(models, grid, np.split(weights, book.first_table[1:-1]))
-    streams: list[Bytes] = [entropy.encode_columns(columns), sizes.astype("<u4").tobytes(), out[: sizes.sum()].data]
-    return seal([span, lane_count, *numbers], streams)
+    streams: list[Bytes] = [
+        entropy.encode_columns(columns),
+        sizes.astype("<u4").tobytes(),
+        out[: sizes.sum()].view(np.uint8).data,
+    ]
+    return [span, lane_count, *numbers], streams
 
 
-def decode(chunk: Bytes, widths: Array, samples: int, start: int, stop: int) -> Array:
+def decode(numbers: list[int], streams: Sequence[Bytes], widths: Array, samples: int, start: int, stop: int) -> Array:
     """The planes of the variants from `start` up to `stop`, of which there is at least one."""
-    numbers, streams = unseal(chunk)
     require(len(numbers) > 2 and len(streams) == 3, "it is not a chunk of planes")
     span, lane_count = min(numbers[0], len(widths)), numbers[1]
-    require(span and lane_count in (1, 2, 4, 8, _MOST_LANES), _MALFORMED)
-    require(len(streams[1]) == 8 * -(-len(widths) // span), "its segments are malformed")
+    require(span and lane_count in _LANES, _MALFORMED)
+    require(len(streams[1]) == 4 * -(-len(widths) // span), "its segments are malformed")
     offsets = offsets_from(np.frombuffer(streams[1], "<u4"))
-    require(offsets[-1] == len(streams[2]), "its segments are malformed")
+    require(2 * offsets[-1] == len(streams[2]), "its segments are malformed")
 
     first, low, high = offsets_from(widths), start // span, -(-stop // span)
     most = 2 * int(first[-1]) + _MODELS * (samples + 4 * MOST_CONTEXTS * TOKENS)
@@ -78,12 +86,11 @@ def decode(chunk: Bytes, widths: Array, samples: int, start: int, stop: int) -> 
     grid, bounds = _lay_out(widths[low * span : high * span], samples, span)
     _read_levels(models, columns[5:], widths, low * span, grid)
 
-    offsets = offsets[2 * low : 2 * high + 1]
-    data = np.zeros(offsets[-1] - offsets[0] + 4 * samples + 8, np.uint8)
-    data[: offsets[-1] - offsets[0]] = streams[2][offsets[0] : offsets[-1]]
-    values = np.empty((bounds[-1], samples), np.int32)
+    offsets, room = offsets[low : high + 1], np.zeros(3 * samples + 4 * lane_count, np.uint16)
+    words = np.concatenate([np.frombuffer(streams[2], "<u2")[offsets[0] : offsets[-1]], room])
+    values = lanes.roomy(bounds[-1], samples, np.int32)
     book, shares = _bind(models), _shares(weights)
-    intact = lanes.decode_segments(data, offsets - offsets[0], grid, book, shares, bounds, lane_count, values)
+    intact = lanes.decode_segments(words, offsets - offsets[0], grid, book, shares, bounds, lane_count, values)
     require(intact, "a segment is malformed")
     return values[first[start] - first[low * span] : first[stop] - first[low * span]]
 
@@ -101,7 +108,7 @@ def _lay_out(widths: Array, samples: int, span: int) -> tuple[Grid, Array]:
     rows[PREVIOUS] = (planes + (_KNOWN - 1)) * (places > 0)
     rows[SECOND_PREVIOUS] = (planes + (_KNOWN - 2)) * (places > 1)
     rows[ABOVE] = (planes + _KNOWN - earlier) * (places < earlier)
-    source = np.empty((_KNOWN + len(planes), samples), np.uint8)
+    source = lanes.roomy(_KNOWN + len(planes), samples, np.uint8)
     source[:_KNOWN] = 0
     grid = Grid(models.astype(np.uint8), rows, np.zeros(rows.shape, np.uint8), source)
     return grid, np.append(first[:-1:span], first[-1])
@@ -128,17 +135,19 @@ def _bits(levels: Array) -> float:
 
 
 def _bind(models: list[_Model]) -> Book:
-    bases, lengths = np.zeros((len(models), TOKENS), np.int32), np.zeros((len(models), TOKENS), np.uint8)
+    bases, lengths = np.zeros((2, len(models), TOKENS), np.int32)
     for index, model in enumerate(models):
         bases[index, : len(model.bases)], lengths[index, : len(model.bases)] = model.bases, model.lengths
     steps = [step for model in models for step in model.steps]
-    maps = [np.cumsum(cuts, dtype=np.uint8) - np.uint8(1) for _, cuts in steps]
+    maps = [np.cumsum(cuts, dtype=np.uint16) - 1 << 8 for _, cuts in steps]
     first_step, first_map, first_table = (
         offsets_from(np.array(sizes, np.int64))
         for sizes in ([len(model.steps) for model in models], list(map(len, maps)), [model.tables for model in models])
     )
     features = np.array([feature for feature, _ in steps], np.int64)
-    return Book(bases, lengths, first_step, features, first_map, np.concatenate([*maps, lengths[0, :0]]), first_table)
+    return Book(
+        bases, lengths, first_step, features, first_map, np.concatenate([*maps, np.empty(0, np.uint16)]), first_table
+    )
 
 
 def _shares(weights: Array) -> Array:
@@ -156,10 +165,10 @@ def _describe(models: list[_Model], grid: Grid, weights: list[Array]) -> tuple[l
     columns: list[list[Array]] = [[np.empty(0, np.int64)] for _ in range(_COLUMNS)]
     rises, lengths, cuts, gaps, positive, levels, classes, sample_levels = columns
     for index, model in enumerate(models):
-        least = int(model.bases[MARKS])
+        least = int(model.bases[ESCAPE])
         numbers += [len(model.bases), least << 1 ^ least >> 63, len(model.steps)]
-        rises.append(np.diff(model.bases[MARKS:]))
-        lengths.append(model.lengths[MARKS:])
+        rises.append(np.diff(model.bases[ESCAPE:]))
+        lengths.append(model.lengths[ESCAPE:])
         for feature, opens in model.steps:
             cuts.append(gaps_between(np.flatnonzero(opens.reshape(-1, 256)[:, 1:])))
             numbers += [feature, len(cuts[-1])]
@@ -194,11 +203,11 @@ def _read_models(numbers: Iterator[int], count: int, columns: list[Array]) -> tu
     models, weights = [], []
     for _ in range(count):
         tokens, least, steps = _take_numbers(numbers, 3)
-        require(MARKS < tokens <= TOKENS and least < 1 << 32 and steps <= MOST_STEPS, _MALFORMED)
+        require(ESCAPE < tokens <= TOKENS and least < 1 << 32 and steps <= MOST_STEPS, _MALFORMED)
         model = _Model(np.empty(tokens, np.int64), np.zeros(tokens, np.int64), [])
-        model.bases[:MARKS] = MISSING_INTEGER, END_INTEGER
-        model.bases[MARKS:] = offsets_from(_take(columns, 0, tokens - MARKS - 1)) + (least >> 1 ^ -(least & 1))
-        model.lengths[MARKS:] = _take(columns, 1, tokens - MARKS, 32)
+        model.bases[:ESCAPE] = MISSING_INTEGER, END_INTEGER
+        model.bases[ESCAPE:] = offsets_from(_take(columns, 0, tokens - ESCAPE - 1)) + (least >> 1 ^ -(least & 1))
+        model.lengths[ESCAPE:] = _take(columns, 1, tokens - ESCAPE, 32)
         for _ in range(steps):
             feature, cuts = _take_numbers(numbers, 2)
             require(feature in FEATURES and model.tables + cuts <= MOST_CONTEXTS, _MALFORMED)

@@ -32,15 +32,20 @@ def candidates(kind: Kind, values: Array) -> list[int]:
     sample = np.sort(sample[(sample != kind.missing) & (sample != kind.end)])
     if not len(sample):
         return [PLAIN]
-    distinct = len(_distinct(sample))
+    different = _distinct(sample)
+    distinct = len(different)
     forms, spread = [PLAIN], int(sample[-1]) - int(sample[0])
     if kind is Kind.FLOAT:
-        decimals, inexact = _choose_decimals(sample[:: 1 + len(sample) // 256].copy())
+        decimals, inexact = _choose_decimals(different[:: 1 + distinct // 256].copy())
         if inexact < 0.5:
             forms = [DECIMAL + decimals] if inexact < 0.05 else [DECIMAL + decimals, PLAIN]
             codes = _to_decimals(sample, 10.0**decimals)
             spread = int(np.ptp(codes[codes != _INEXACT].astype(np.int64)))
-    if 2 * distinct > len(sample) or np.abs(sample[[0, -1]].astype(np.int64)).max() < 16:
+            if spread >> 26:  # such decimals are exact only because they are finer than the floats
+                forms = [PLAIN, forms[0]]
+    if not 1 < distinct <= len(sample) // 2:
+        return forms
+    if kind is Kind.INTEGER and abs(int(sample[len(sample) // 2])) < 16:
         return forms
     # Contexts make good use of the sizes of integers, which a table would hide.
     scattered = spread > (16 * distinct if kind is Kind.FLOAT else max(64 * distinct, 1 << 16))
@@ -72,6 +77,16 @@ def recode(kind: Kind, values: Array, form: int) -> tuple[Recoding, Array]:
     if len(table):
         codes[inexact] = first + _look_up(flat[inexact], table, kind.missing)
     return Recoding(form, first, table), codes.reshape(values.shape)
+
+
+def commonest_first(recoding: Recoding, codes: Array) -> tuple[Recoding, Array]:
+    """Reorder a TABLE for value streams, in which only the first 16 values have a token each."""
+    known = codes >= 0
+    counts = np.bincount(codes[known])
+    order = np.argsort(counts < max(np.sort(counts)[-17:][0] + 1, 8), kind="stable")
+    return recoding._replace(table=recoding.table[order]), np.where(
+        known, np.argsort(order).astype(np.int32).take(codes, mode="clip"), codes
+    )
 
 
 def restore(kind: Kind, codes: Array, recoding: Recoding) -> Array:

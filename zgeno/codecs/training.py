@@ -9,15 +9,14 @@ import math
 import numpy as np
 
 from zgeno.codecs.cells import END_INTEGER, MISSING_INTEGER
-from zgeno.codecs.lanes import TOKENS, Grid
+from zgeno.codecs.lanes import ESCAPE, TOKENS, Grid
 from zgeno.kernels import Array, bit_length, int64, kernel, uint64
 
 MOST_STEPS = 4
 MOST_CONTEXTS = 256
-MARKS = 2  # the first tokens
 _SAMPLE = 1 << 14
 _RUN = 4  # neighbours that are sampled together
-_NEAR = 1 << 13  # values closer to zero than this have their tokens looked up
+_NEAR = 1 << 14  # values closer to zero than this have their tokens looked up
 _UNIT = 1024  # costs are integers, in this fraction of a bit
 _COUNTS = np.arange(_SAMPLE + 2)
 _N_LOG_N = np.rint(_UNIT * _COUNTS * np.log2(np.maximum(_COUNTS, 1))).astype(np.int64)
@@ -134,7 +133,7 @@ def _search(bases: Array, lengths: Array, value: int) -> int:
 def tokenize(values: Array, planes: Array, bases: Array, lengths: Array, tokens: Array) -> None:
     """Give each value of some planes the last token that covers it."""
     near = np.empty(2 * _NEAR, np.uint8)
-    for token in range(MARKS, bases.size):
+    for token in range(ESCAPE, bases.size):
         for value in range(max(bases[token], -_NEAR), min(bases[token] + (1 << lengths[token]), _NEAR)):
             near[uint64(value + _NEAR)] = token
     for plane in planes:
@@ -152,8 +151,8 @@ def choose_steps(grid: Grid, picked: Array, total: int, prices: dict[int, float]
     """Steps, each a feature and where it cuts, for `total` values. `prices` has the bits that each feature costs."""
     size = picked.shape[1]
     seen, contexts = _observe(grid, picked), np.zeros(size, np.uint8)
-    # Each token of a table costs a bit for fitting the sample's noise, and the sample's part of its stored weight.
-    penalty = int(_UNIT * (1 + 4 * size / total))
+    # Each token of a table costs something for fitting the sample's noise, and the sample's part of its stored weight.
+    penalty = int(_UNIT * (1.7 + 3.3 * size / total))
     prices, count = dict(prices), 1
     steps: list[tuple[int, Array]] = []
     while prices and len(steps) < MOST_STEPS:
@@ -163,7 +162,7 @@ def choose_steps(grid: Grid, picked: Array, total: int, prices: dict[int, float]
         }
         feature = max(gains, key=gains.__getitem__)
         # A step slows decoding, so it must earn its place.
-        if gains[feature] < 32 + size / 100:
+        if gains[feature] < 32 + 0.03 * size:
             break
         _, cuts = _cut(seen, feature, contexts, count, penalty, 16, _N_LOG_N)
         following = (np.cumsum(cuts) - 1).astype(np.uint8)
