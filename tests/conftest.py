@@ -8,6 +8,7 @@ import pytest
 
 import zgeno
 from tests.twins import records_in
+from tests.zoo import write_bgzip
 from zgeno.store import scanning
 from zgeno.variants import parts, schema, tiles
 from zgeno.variants.formats import dataset, plink, vcf, vcf_fields
@@ -49,6 +50,15 @@ def viewed(peer):
 def thousand_genomes():
     path = DEBIAN_EXAMPLES / "shapeit4/examples/test/reference.vcf.gz"
     need(path.exists(), "Debian's shapeit4-example")
+    return path
+
+
+@pytest.fixture(scope="session")
+def gatk(public, peer, tmp_path_factory):
+    """A real file with AD, DP, GQ and PL, indexed, since bcftools otherwise needs its contigs declared."""
+    data = gzip.decompress((public / "vcf/real/gatk_100_samples.vcf.gz").read_bytes())
+    path = write_bgzip(tmp_path_factory.mktemp("gatk") / "gatk.vcf.gz", data, 60_000)
+    peer("tabix", path)
     return path
 
 

@@ -7,14 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import zgeno
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 Store = Annotated[str, Argument(metavar="STORE", help="Path or URL of a store.", show_default=False)]
 Prefix = Annotated[str, Option("-o", "--output", metavar="PREFIX", help="The start of each output's name.")]
@@ -22,6 +19,14 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exi
 NoPlots = Annotated[bool, Option("--no-plots", help="Write only the tables.")]
 MinMaf = Annotated[float, Option(metavar="SHARE", help="Leave out variants of lower minor allele frequency.")]
 MinCallRate = Annotated[float, Option(metavar="SHARE", help="Leave out variants called in fewer samples.")]
+NewStore = Annotated[str, Option("-o", "--output", metavar="STORE", help="Path or URL of the new store.")]
+FieldList = Annotated[
+    str | None,
+    Option(
+        "--fields", metavar="NAMES", help="INFO and FORMAT fields to keep, such as DP,INFO/AF; after ^, to leave out."
+    ),
+]
+NoUpdate = Annotated[bool, Option("-I", "--no-update", help="Keep INFO/AC and INFO/AN as stored, even for a subset.")]
 StorageOption = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="An option for the fsspec file system; may be repeated.")
 ]
@@ -78,45 +83,23 @@ class Runtime:
 
 
 @dataclass
-class Selection:
-    regions: Annotated[
-        list[str] | None,
-        Option("-r", "--regions", metavar="REGIONS", help="Such as 20:1000-2000,21 (1-based, inclusive)."),
+class Contents:
+    """What a new store holds, and how."""
+
+    fields: FieldList = None
+    codecs: Annotated[
+        str | None,
+        Option(
+            "--codecs",
+            metavar="PROFILE",
+            help="compact, archive (smallest) or portable (standard codecs).  [default: compact]",
+        ),
     ] = None
-    regions_file: Annotated[
-        str | None, Option("-R", "--regions-file", metavar="FILE", help="A .bed file, or 1-based CHROM, POS [, END].")
+    compressor: Annotated[
+        str | None,
+        Option(metavar="NAME[:LEVEL]", help="Of a portable store: blosc, zstd, gzip, zlib, bz2, lzma or lz4."),
     ] = None
-    samples: Annotated[
-        str | None, Option("-s", "--samples", metavar="NAMES", help="Comma-separated; a leading ^ excludes them.")
-    ] = None
-    samples_file: Annotated[
-        str | None, Option("-S", "--samples-file", metavar="FILE", help="A name on each line; ^FILE excludes them.")
-    ] = None
-
-    def chosen_regions(self, runtime: Runtime) -> Any:
-        from zgeno.variants.regions import read_regions
-
-        if self.regions and self.regions_file:
-            raise zgeno.InputError("Give -r or -R, not both.")
-        return read_regions(self.regions_file, runtime.storage) if self.regions_file else self.regions or None
-
-    def open_samples(self, store: str, runtime: Runtime) -> "xr.Dataset":
-        from zgeno.variants.selection import other_samples, read_sample_names
-
-        ds = zgeno.open_dataset(store, storage_options=runtime.storage)
-        if self.samples is not None and self.samples_file is not None:
-            raise zgeno.InputError("Give -s or -S, not both.")
-        if (given := self.samples if self.samples_file is None else self.samples_file) is None:
-            return ds
-        text = given.removeprefix("^")
-        names = comma_list([text]) if self.samples_file is None else read_sample_names(text, runtime.storage)
-        chosen = other_samples(ds, names) if given != text else names
-        if not len(chosen):
-            raise zgeno.InputError(f"{given!r} leaves no samples.")
-        return zgeno.select(ds, samples=chosen)
-
-    def open(self, store: str, runtime: Runtime) -> "xr.Dataset":
-        return zgeno.select(self.open_samples(store, runtime), regions=self.chosen_regions(runtime))
+    overwrite: Overwrite = False
 
 
 @dataclass

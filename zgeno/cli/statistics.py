@@ -13,11 +13,11 @@ from zgeno.cli.options import (
     Overwrite,
     Prefix,
     Runtime,
-    Selection,
     Store,
     comma_list,
     with_option_groups,
 )
+from zgeno.cli.selection import Selection
 
 
 @with_option_groups
@@ -42,7 +42,7 @@ def freq(
     from zgeno.reports import FrequencyReport
 
     report = FrequencyReport(output, overwrite, runtime.storage)
-    ds = zgeno.select(selection.open(store, runtime), min_maf=min_maf, min_call_rate=min_call_rate)
+    ds = selection.open(store, runtime, min_maf=min_maf, min_call_rate=min_call_rate)
     report.write(ds, zgeno.allele_frequencies(ds, by, groups=groups, storage_options=runtime.storage))
 
 
@@ -131,22 +131,22 @@ def gwas(
 ) -> None:
     """Scan with a mixed model, leaving out one chromosome at a time: PREFIX.TRAIT.tsv, a summary and plots.
 
-    Regions narrow only what is tested. Kinship still comes from the whole genome.
+    Regions and IDs narrow only what is tested. Kinship still comes from the whole genome.
     """
     from zgeno.reports import AssociationReport
 
     report = AssociationReport(output, comma_list(trait), not no_plots, overwrite, runtime.storage)
     result = zgeno.gwas(
-        selection.open_samples(store, runtime),
+        selection.open(store, runtime, regions=None, ids=None),
         comma_list(trait),
         comma_list(covariates),
         pheno=pheno,
         loco=not no_loco,
-        regions=selection.chosen_regions(runtime),
         min_maf=min_maf,
         min_call_rate=min_call_rate,
         missing=comma_list(missing),
         storage_options=runtime.storage,
+        **selection.places(runtime),
         **vars(contigs),
     )
     report.write(result)

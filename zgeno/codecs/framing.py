@@ -1,8 +1,9 @@
 """The envelope of every compact chunk: a checksum, a few numbers, and separate streams of bytes."""
 
-import zlib
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+
+from zlib_ng import zlib_ng
 
 from zgeno.errors import CorruptChunkError
 
@@ -24,13 +25,13 @@ def seal(numbers: Sequence[int], streams: Sequence[Bytes]) -> bytes:
             number >>= 7
         head.append(number)
     body = b"".join([head, *streams])
-    return zlib.crc32(body).to_bytes(4, "little") + body
+    return zlib_ng.crc32(body).to_bytes(4, "little") + body
 
 
 def unseal(chunk: Bytes) -> tuple[list[int], list[memoryview]]:
     """Check a chunk and split it into what `seal` was given."""
     body = memoryview(chunk)[4:]
-    require(len(body) >= 2 and zlib.crc32(body) == int.from_bytes(chunk[:4], "little"), "its checksum is wrong")
+    require(len(body) >= 2 and zlib_ng.crc32(body) == int.from_bytes(chunk[:4], "little"), "its checksum is wrong")
     fields: list[int] = []
     number = shift = position = 0
     while len(fields) < 2 or len(fields) < 2 + fields[0] + fields[1]:

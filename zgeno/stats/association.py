@@ -44,6 +44,7 @@ def gwas(
     loco: bool = True,
     regions: Regions | None = None,
     variants: Any = None,
+    ids: Any = None,
     min_maf: float = 0.01,
     min_call_rate: float = 0.95,
     missing: str | Sequence[str] = (),
@@ -64,7 +65,7 @@ def gwas(
         A file or DataFrame with sample IDs in its first column, or as its index.
     loco
         Leave each tested chromosome out of the kinship matrix. Many small contigs are left out in pools.
-    regions, variants
+    regions, variants, ids
         Test only these, given as for `select`. Kinship still comes from all of `ds`.
     min_maf, min_call_rate
         Leave out markers below these shares among the analysed samples. Missing calls take the mean.
@@ -102,9 +103,9 @@ def gwas(
     designs = build_designs(found[: len(traits)], found[len(traits) :], minus_nine_is_real=bool(missing))
 
     for_kinship = np.ones(len(contigs.codes), bool) if all_contigs else autosomal(ds, contigs, autosomes, not_autosomal)
-    tested = np.full(len(for_kinship), regions is None and variants is None)
+    tested = np.full(len(for_kinship), regions is None and variants is None and ids is None)
     if not tested.all():
-        tested[variant_indices(ds, regions, variants, storage_options)] = True
+        tested[variant_indices(ds, regions, variants, ids, storage_options)] = True
     folds = _folds(ds, contigs, for_kinship, tested) if loco else []
     whole = parts_of(ds, np.flatnonzero(tested & ~for_kinship if loco else tested))
     kinship_parts = parts_of(ds, np.flatnonzero(for_kinship))

@@ -42,6 +42,20 @@ def read_lines(file: Location) -> list[str]:
         raise InputError(f"{file.name}, line {line}: not UTF-8 text. Save the table as UTF-8 CSV or TSV.") from None
 
 
+def read_names(file: Location) -> list[str]:
+    """A file of one name on each line. A spreadsheet may have quoted it, or added empty columns."""
+    names = []
+    for number, line in enumerate(read_lines(file), 1):
+        name = line.strip(_SEPARATORS + "\N{NO-BREAK SPACE}")
+        if "\t" in name:
+            raise InputError(
+                f"{file.name}, line {number}: {name[:60]!r} has several columns. Give one name on each line."
+            )
+        if name := name[1:-1] if len(name) > 1 and name[0] == name[-1] == '"' else name:
+            names.append(name)
+    return names
+
+
 def read_table(file: Location, wanted: Collection[str] = ()) -> Table:
     """Read a table that has a header. Naming some `wanted` columns helps to tell the header from a title."""
     lines = read_lines(file)

@@ -1,4 +1,4 @@
-"""Thresholds on frequency and call rate, and the count of what each leaves out."""
+"""Bounds on frequency, allele count and call rate, and the count of what each leaves out."""
 
 from __future__ import annotations
 
@@ -14,33 +14,80 @@ from zgeno.variants.dosages import Dosages
 
 log = logging.getLogger(__name__)
 
-_ROUNDING = 1e-12  # so that 1 - 0.99 reaches 0.01
+ROUNDING = 1e-12  # so that 1 - 0.99 reaches 0.01
+# Each one's name in messages, and the greatest that it can be asked to be.
+STATISTICS = {
+    "call_rate": ("call rate", 1),
+    "maf": ("MAF", 0.5),
+    "mac": ("minor allele count", np.inf),
+    "af": ("ALT frequency", 1),
+    "ac": ("ALT count", np.inf),
+}
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """The least and the most of each statistic of a variant's alleles, by its name among STATISTICS."""
+
+    least: dict[str, float]
+    most: dict[str, float]
+
+    @classmethod
+    def of(cls, **given: float | None) -> Bounds:
+        """From arguments such as `min_maf`."""
+        limits: dict[str, dict[str, float]] = {"min": {}, "max": {}}
+        for key, value in given.items():
+            side, _, name = key.partition("_")
+            label, greatest = STATISTICS[name]
+            if value is not None and not 0 <= value <= greatest:
+                expected = "not be negative" if greatest == np.inf else f"be a share from 0 to {greatest}"
+                raise InputError(f"The {side}imum {label} is {value}, but must {expected}.")
+            if value is not None and (value or side == "max"):
+                limits[side][name] = value
+        return cls(*limits.values())
+
+    def __bool__(self) -> bool:
+        return bool(self.least or self.most)
+
+    def passing(self, statistics: dict[str, Array], dropped: Counter[str]) -> Array:
+        keep = np.ones(len(statistics["maf"]), bool)
+        for name, (label, _) in STATISTICS.items():
+            if name in self.least:
+                drop(
+                    keep,
+                    statistics[name] < self.least[name] - ROUNDING,
+                    f"with {label} below {self.least[name]:g}",
+                    dropped,
+                )
+            if name in self.most:
+                drop(
+                    keep,
+                    statistics[name] > self.most[name] + ROUNDING,
+                    f"with {label} above {self.most[name]:g}",
+                    dropped,
+                )
+        return keep
 
 
 @dataclass(frozen=True)
 class Thresholds:
+    """The two bounds that kinship, PCA and association put on their own markers."""
+
     min_maf: float
     min_call_rate: float
 
     def __post_init__(self) -> None:
-        for name, value, most in (("MAF", self.min_maf, 0.5), ("call rate", self.min_call_rate, 1)):
-            if not 0 <= value <= most:
-                raise InputError(f"The minimum {name} is {value}, but must be a share from 0 to {most}.")
-
-    def passing(self, maf: Array, call_rate: Array, dropped: Counter[str]) -> Array:
-        keep = np.ones(len(maf), bool)
-        drop(
-            keep, call_rate < self.min_call_rate - _ROUNDING, f"with a call rate below {self.min_call_rate:g}", dropped
-        )
-        drop(keep, maf < self.min_maf - _ROUNDING, f"with MAF below {self.min_maf:g}", dropped)
-        return keep
+        Bounds.of(**vars(self))
 
     def passing_markers(self, dosages: Dosages, dropped: Counter[str]) -> Array:
         """Markers that reach the thresholds, and at which two alleles were seen."""
         frequency = dosages.frequency
-        maf = np.minimum(frequency, 1 - frequency)
-        keep = self.passing(maf, dosages.called / max(1, dosages.samples), dropped)
-        drop(keep, maf < _ROUNDING, "monomorphic", dropped)
+        statistics = {
+            "maf": np.minimum(frequency, 1 - frequency),
+            "call_rate": dosages.called / max(1, dosages.samples),
+        }
+        keep = Bounds.of(**vars(self)).passing(statistics, dropped)
+        drop(keep, statistics["maf"] < ROUNDING, "monomorphic", dropped)
         return keep
 
 

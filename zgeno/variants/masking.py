@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from functools import partial
+import logging
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
@@ -15,6 +18,8 @@ from zgeno.variants import columns, schema
 from zgeno.variants.definitions import FORMAT
 from zgeno.variants.numbers import parse_numbers
 from zgeno.variants.sources import Source, find_field
+
+log = logging.getLogger(__name__)
 
 _COLUMNS = {
     "QUAL": schema.QUALITY,
@@ -65,14 +70,8 @@ def with_nan(source: Source, as_numbers: bool = False) -> xr.Variable:
         if is_text
         else np.promote_types(variable.dtype, np.float32)
     )
-    return xr.apply_ufunc(
-        partial(_with_nan, source.kind, dtype),
-        variable,
-        *([] if source.mask is None else [source.mask]),
-        dask="parallelized",
-        output_dtypes=[dtype],
-        keep_attrs=False,
-    )
+    masks = [] if source.mask is None else [source.mask]
+    return _lazily(partial(_with_nan, source.kind, np.dtype(dtype)), variable, *masks, dtype=np.dtype(dtype))
 
 
 def _with_nan(kind: Kind, dtype: np.dtype, values: Array, mask: Array | None = None) -> Array:
@@ -96,23 +95,51 @@ def _with_nan(kind: Kind, dtype: np.dtype, values: Array, mask: Array | None = N
     return floats
 
 
-def mask_calls(ds: xr.Dataset, least: dict[str, float]) -> tuple[xr.Dataset, xr.Variable]:
-    """Make each call missing if one of its FORMAT fields is below the `least` for its key; and say which are.
+def mask_calls(ds: xr.Dataset, least: dict[str, float]) -> xr.Dataset:
+    """Make each call missing if one of its FORMAT fields is below the `least` for its key.
 
     As with bcftools, a call that lacks the value is kept, and a masked one keeps its ploidy but not its phase.
     """
-    failing = None
-    for key, threshold in least.items():
-        values = with_nan(find_field(ds, key, FORMAT).source, as_numbers=True)
-        low = (values < threshold).any([dim for dim in values.dims if dim not in (schema.VARIANTS, schema.SAMPLES)])
-        failing = low if failing is None else failing | low
-    assert failing is not None
-    calls = columns.genotypes(ds)
-    calls = calls.astype(np.int16) if calls.dtype.kind in "ub" else calls
-    changed = {schema.GENOTYPE: calls.where(~failing | (calls == PADDING), MISSING)}
-    haploid = (calls[:, :, 1:] == PADDING).all(schema.PLOIDY)
+    if not least:
+        return ds
+    calls, failing = columns.genotypes(ds), _failing(ds, least)
+    signed = calls.astype(np.int16) if calls.dtype.kind in "ub" else calls
+    changed = {schema.GENOTYPE: _lazily(_missing_where, signed, failing)}
+    changed[schema.GENOTYPE].attrs = dict(calls.attrs)
+    haploid = (signed[:, :, 1:2] == PADDING).all(schema.PLOIDY)
     for name in (schema.PHASED, schema.MIXED_PHASE):
         if (flags := columns.column(ds, name, schema.ARRAYS[name].dims)) is not None:
             changed[name] = (flags > 0) & (~failing | haploid)
-    changed[schema.GENOTYPE].attrs = dict(calls.attrs)
-    return ds.assign(changed), failing
+    return ds.assign(changed)
+
+
+def report_masked(ds: xr.Dataset, least: dict[str, float]) -> None:
+    """Counting takes a pass over the fields, so it is done only if someone is listening."""
+    if least and log.isEnabledFor(logging.INFO):
+        count = (_failing(ds, least) & (columns.genotypes(ds)[:, :, 0] >= 0)).sum().values
+        reasons = " or ".join(f"{key} below {threshold:g}" for key, threshold in least.items())
+        log.info("Made %s calls missing, with %s.", f"{count:,}", reasons)
+
+
+def _failing(ds: xr.Dataset, least: dict[str, float]) -> xr.Variable:
+    lows = (
+        with_nan(find_field(ds, key, FORMAT).source, as_numbers=True) < threshold for key, threshold in least.items()
+    )
+    return reduce(operator.or_, (low.any(low.dims[2:]) if low.ndim > 2 else low for low in lows))
+
+
+def _missing_where(calls: Array, failing: Array) -> Array:
+    changed = calls.copy()
+    failing = failing.reshape(calls.shape[:2])
+    changed[failing] = np.where(calls[failing] == PADDING, PADDING, MISSING)
+    return changed
+
+
+def _lazily(function: Callable[..., Array], *variables: xr.Variable, dtype: np.dtype | None = None) -> xr.Variable:
+    return xr.apply_ufunc(
+        function,
+        *variables,
+        dask="parallelized",
+        output_dtypes=[variables[0].dtype if dtype is None else dtype],
+        keep_attrs=False,
+    )

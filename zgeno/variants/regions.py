@@ -18,12 +18,13 @@ from zgeno.store.arrays import read_array
 from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.store.tables import read_lines
 from zgeno.variants import columns, schema
-from zgeno.variants.views import narrow, view_of
+from zgeno.variants.views import view_of
 
 Regions: TypeAlias = Url | Iterable[str] | pd.DataFrame
 Interval: TypeAlias = tuple[str, int, int]  # 1-based and inclusive
 
 _FIRST, _LAST = -(1 << 62), 1 << 62  # a whole contig includes its markers of no known position
+_PLACE = (schema.CONTIG, schema.POSITION, schema.LENGTH)
 _BED = (".bed", ".bed.gz", ".bed.bgz")
 _SPAN = re.compile(r"(\d{1,18})(?:(-)(\d{1,18})?)?")
 _THOUSANDS = re.compile(r"\d{3}(-\d{0,3})?")
@@ -44,12 +45,12 @@ def variants_in(ds: xr.Dataset, regions: Regions, storage_options: StorageOption
         if start <= end:
             spans[contig].append((start, end))
     candidates = _candidates(ds, spans)
-    if candidates is not None:
-        ds = narrow(ds, {schema.VARIANTS: candidates})
-    contigs, starts = columns.contigs(ds), columns.positions(ds)
-    found = np.flatnonzero(
-        _overlaps(spans, contigs.names, contigs.codes, starts, starts + np.maximum(columns.lengths(ds), 1) - 1)
-    )
+    if candidates is None:
+        (codes, contigs), starts, lengths = columns.contigs(ds), columns.positions(ds), columns.lengths(ds)
+    else:
+        codes, starts, lengths = (columns.rows_of(ds.variables[name], candidates).astype(np.int64) for name in _PLACE)
+        contigs = list(columns.as_text(ds.variables[schema.CONTIG_ID].values))
+    found = np.flatnonzero(_overlaps(spans, contigs, codes, starts, starts + np.maximum(lengths, 1) - 1))
     return found if candidates is None else candidates[found]
 
 
@@ -59,7 +60,7 @@ def _contig_names(ds: xr.Dataset) -> dict[str, None]:
         declared is not None
         and declared.ndim == 1
         and schema.CONTIG in ds.variables
-        and ds[schema.CONTIG].dtype.kind == "i"
+        and ds.variables[schema.CONTIG].dtype.kind == "i"
     ):
         return dict.fromkeys(columns.as_text(declared.values))
     return dict.fromkeys(columns.contigs(ds).names)
@@ -67,13 +68,12 @@ def _contig_names(ds: xr.Dataset) -> dict[str, None]:
 
 def _candidates(ds: xr.Dataset, spans: dict[str, list[tuple[int, int]]]) -> Array | None:
     """The variants of the chunks that the region index cannot rule out, if that index still describes the dataset."""
-    names = (schema.CONTIG, schema.POSITION, schema.LENGTH)
-    views = [view_of(ds.variables[name]) if name in ds.variables else None for name in names]
+    views = [view_of(ds.variables[name]) if name in ds.variables else None for name in _PLACE]
     first, table = views[0], ds.variables.get(schema.CONTIG_ID)
     if first is None or table is None or table.dims != (schema.CONTIGS,):
         return None
     picks = first.picks.get(schema.VARIANTS)
-    for name, view in zip(names, views, strict=True):
+    for name, view in zip(_PLACE, views, strict=True):
         if not view or (view.store.generation, view.spec.name) != (first.store.generation, name):
             return None
         if not np.array_equal(view.picks.get(schema.VARIANTS, -1), -1 if picks is None else picks):

@@ -1,9 +1,10 @@
-"""Narrowing a dataset to regions, samples and masks, so that statistics still read the compact chunks."""
+"""Narrowing and filtering a dataset, so that statistics still read the compact chunks."""
 
 from __future__ import annotations
 
-import logging
+import os
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,17 +15,17 @@ import xarray as xr
 from zgeno.errors import InputError, examples, unknown_name
 from zgeno.kernels import Array
 from zgeno.store import parallel
-from zgeno.store.locations import Location, StorageOptions, Url
-from zgeno.store.tables import read_lines
+from zgeno.store.locations import StorageOptions
 from zgeno.variants import columns
+from zgeno.variants.conditions import parse_conditions
 from zgeno.variants.dosages import Dosages
-from zgeno.variants.filters import Thresholds, report_dropped
+from zgeno.variants.filters import ROUNDING, Bounds, report_dropped
+from zgeno.variants.masking import mask_calls, report_masked
 from zgeno.variants.parts import Part, parts_of
 from zgeno.variants.regions import Regions, variants_in
-from zgeno.variants.schema import SAMPLES, VARIANTS
+from zgeno.variants.schema import GENOTYPE, SAMPLES, VARIANTS
+from zgeno.variants.site_filters import Listed, Names, SiteFilters, listed_types
 from zgeno.variants.views import narrow
-
-log = logging.getLogger(__name__)
 
 
 def select(
@@ -33,8 +34,24 @@ def select(
     regions: Regions | None = None,
     samples: Any = None,
     variants: Any = None,
-    min_maf: float = 0.0,
+    ids: Names | os.PathLike[str] | None = None,
+    filters: Names | None = None,
+    types: Names | None = None,
+    min_alleles: int | None = None,
+    max_alleles: int | None = None,
+    where: str | Sequence[str] = (),
+    min_dp: float | None = None,
+    min_gq: float | None = None,
+    min_sample_call_rate: float = 0.0,
     min_call_rate: float = 0.0,
+    min_maf: float = 0.0,
+    max_maf: float | None = None,
+    min_mac: int = 0,
+    max_mac: int | None = None,
+    min_af: float = 0.0,
+    max_af: float | None = None,
+    min_ac: int = 0,
+    max_ac: int | None = None,
     storage_options: StorageOptions = None,
 ) -> xr.Dataset:
     """Narrow a dataset. Unlike ``isel`` or ``where``, this keeps statistics on their fast path.
@@ -50,11 +67,26 @@ def select(
         Names or indices, kept in the order given, or a boolean mask.
     variants
         A boolean mask over the variants of `ds`, or their indices. Variants always keep their order.
-    min_maf, min_call_rate
-        Keep variants whose alleles other than the commonest, and whose whole calls, reach these shares among
-        the selected samples.
+    ids, filters, types
+        Keep variants that have any of these IDs (or those in the file at a ``Path``), FILTER values (``"."`` is
+        none), or types (``snps``, ``mnps``, ``indels``, ``bnd``, ``overlap``, ``other``, ``ref``). Each is a list or a
+        comma-separated string, and a leading ``^`` leaves those variants out instead.
+    min_alleles, max_alleles
+        Bounds on the alleles that a site lists, REF included.
+    where
+        Conditions on site or sample columns, such as ``"R2>0.8 && !DB"`` or ``"sex=2"``, which must all hold.
+    min_dp, min_gq
+        Make a call missing if its FORMAT/DP or FORMAT/GQ is lower.
+    min_sample_call_rate
+        Keep samples that have a whole call at this share of the variants that the options above leave.
+    min_call_rate
+        Keep variants with a whole call in this share of the samples that are left.
+    min_maf, max_maf, min_mac, max_mac
+        Bounds on the share and the count of a variant's called alleles that are not its commonest.
+    min_af, max_af, min_ac, max_ac
+        The same for those that are not REF.
     storage_options
-        Options for the fsspec file system of a BED file.
+        Options for the fsspec file system of a file of regions or IDs.
 
     Examples
     --------
@@ -62,37 +94,85 @@ def select(
     >>> zgeno.select(ds, regions="2", samples=["S0007", "S0003"]).call_genotype.shape
     (300, 2, 2)
     """
-    sizes = columns.genotypes(ds).sizes
-    thresholds = Thresholds(min_maf, min_call_rate)
-    indices = {}
+    bounds = Bounds.of(
+        min_call_rate=min_call_rate,
+        min_maf=min_maf,
+        max_maf=max_maf,
+        min_mac=min_mac,
+        max_mac=max_mac,
+        min_af=min_af,
+        max_af=max_af,
+        min_ac=min_ac,
+        max_ac=max_ac,
+    )
+    Bounds.of(min_call_rate=min_sample_call_rate)
+    sites = SiteFilters(
+        None if ids is None else Listed.of(ids, storage_options),
+        None if filters is None else Listed.of(filters),
+        None if types is None else listed_types(types),
+        min_alleles,
+        max_alleles,
+    )
+    least = {key: value for key, value in (("DP", min_dp), ("GQ", min_gq)) if value is not None}
+    conditions, sizes = list(parse_conditions(ds, where or ())), columns.genotypes(ds).sizes
+    on_sites, on_samples = ([own for own in conditions if own.dim == dim] for dim in (VARIANTS, SAMPLES))
+    indices, dropped = {}, {dim: Counter[str]() for dim in (VARIANTS, SAMPLES)}
     if samples is not None:
         indices[SAMPLES] = _sample_indices(ds, samples)
-        log.info("Kept %s of %s samples.", f"{len(indices[SAMPLES]):,}", f"{sizes[SAMPLES]:,}")
-    if regions is not None or variants is not None:
-        indices[VARIANTS] = variant_indices(ds, regions, variants, storage_options)
-    if indices:
-        ds = narrow(ds, indices)
-    if min_maf or min_call_rate:
-        passing = partial(_passing, thresholds, columns.genotypes(ds).sizes[SAMPLES], columns.allele_width(ds))
-        results = parallel.run(passing, parts_of(ds), "Filtering")
-        kept = np.concatenate([np.empty(0, np.int64), *(own for own, _ in results)])
-        report_dropped("Kept", len(kept), "variants", sum((dropped for _, dropped in results), Counter()))
-        ds = narrow(ds, {VARIANTS: kept})
+        dropped[SAMPLES]["not selected"] = sizes[SAMPLES] - len(indices[SAMPLES])
+    if regions is not None or variants is not None or sites != SiteFilters():
+        indices[VARIANTS] = sites.apply(
+            ds, _variants_among(ds, regions, variants, storage_options, dropped[VARIANTS]), dropped[VARIANTS]
+        )
+    ds = narrow(ds, indices) if indices else ds
+    for condition in conditions:
+        ds = _kept(ds, condition.dim, condition.passing(ds), f"failing {condition.text}", dropped)
+
+    # Masks are laid over the stored arrays last, so that narrowing keeps those provably stored.
+    if min_sample_call_rate:
+        passing = _call_rates(mask_calls(ds, least)) >= min_sample_call_rate - ROUNDING
+        ds = _kept(ds, SAMPLES, passing, f"with call rate below {min_sample_call_rate:g}", dropped)
+    report_masked(ds, least)
+    if bounds:
+        ds = narrow(ds, {VARIANTS: _within(mask_calls(ds, least), bounds, dropped[VARIANTS])})
+    ds, sizes = mask_calls(ds, least), columns.genotypes(ds).sizes
+    chose_samples = samples is not None or bool(on_samples) or min_sample_call_rate > 0
+    if chose_samples:
+        report_dropped("Kept", sizes[SAMPLES], SAMPLES, dropped[SAMPLES])
+    if VARIANTS in indices or on_sites or bounds:
+        report_dropped("Kept", sizes[VARIANTS], VARIANTS, dropped[VARIANTS])
+    if samples is not None or least:
+        ds = ds.copy()
+        ds.variables[GENOTYPE].encoding[columns.COUNTED_SAMPLES] = -1
     return ds
 
 
-def variant_indices(ds: xr.Dataset, regions: Regions | None, variants: Any, storage_options: StorageOptions) -> Array:
-    """The ascending indices of the variants that are both in the regions and in the mask or list."""
+def variant_indices(
+    ds: xr.Dataset, regions: Regions | None, variants: Any, ids: Any, storage_options: StorageOptions
+) -> Array:
+    """The ascending indices of the variants that `select` would keep for these three."""
+    dropped, sites = Counter[str](), SiteFilters(None if ids is None else Listed.of(ids, storage_options))
+    indices = sites.apply(ds, _variants_among(ds, regions, variants, storage_options, dropped), dropped)
+    report_dropped("Selected", len(indices), VARIANTS, dropped)
+    return indices
+
+
+def _variants_among(
+    ds: xr.Dataset, regions: Regions | None, variants: Any, storage_options: StorageOptions, dropped: Counter[str]
+) -> Array:
     size = columns.genotypes(ds).sizes[VARIANTS]
     indices = None if variants is None else np.unique(_indices(variants, size, VARIANTS))
-    dropped = Counter({"not selected": 0 if indices is None else size - len(indices)})
+    dropped["not selected"] = 0 if indices is None else size - len(indices)
     if regions is not None:
         inside = variants_in(ds, regions, storage_options)
         indices = inside if indices is None else np.intersect1d(indices, inside, assume_unique=True)
         dropped["outside the regions"] = size - len(indices) - dropped.total()
-    indices = np.arange(size) if indices is None else indices
-    report_dropped("Selected", len(indices), "variants", dropped)
-    return indices
+    return np.arange(size) if indices is None else indices
+
+
+def _kept(ds: xr.Dataset, dim: str, passing: Array, reason: str, dropped: dict[str, Counter[str]]) -> xr.Dataset:
+    dropped[dim][reason] += int(np.count_nonzero(~passing))
+    return ds if passing.all() else narrow(ds, {dim: np.flatnonzero(passing)})
 
 
 def _indices(chosen: Any, size: int, dim: str) -> Array:
@@ -144,17 +224,44 @@ def positions_of(wanted: Array, names: Array) -> Array:
     return index.get_indexer(pd.Index(wanted, object))
 
 
-def read_sample_names(url: Url, storage_options: StorageOptions = None) -> list[str]:
-    """A file of one name on each line."""
-    return [name for line in read_lines(Location.of(url, storage_options)) if (name := line.strip())]
+def _within(ds: xr.Dataset, bounds: Bounds, dropped: Counter[str]) -> Array:
+    passing = partial(_passing, bounds, columns.genotypes(ds).sizes[SAMPLES], columns.allele_width(ds))
+    results = parallel.run(passing, parts_of(ds), "Filtering")
+    for _, own in results:
+        dropped.update(own)
+    return np.concatenate([np.empty(0, np.int64), *(kept for kept, _ in results)])
 
 
-def _passing(thresholds: Thresholds, samples: int, width: int, part: Part) -> tuple[Array, Counter[str]]:
+def _passing(bounds: Bounds, samples: int, width: int, part: Part) -> tuple[Array, Counter[str]]:
     counts, called = np.zeros((len(part.variants), width), np.int64), np.zeros(len(part.variants))
-    for places, tile in part.tiles(counts_suffice=not thresholds.min_call_rate):
+    needs_calls = "call_rate" in bounds.least
+    for places, tile in part.tiles(counts_suffice=not needs_calls):
         block = tile if places.min(initial=0) >= 0 else tile.take_samples(np.flatnonzero(places >= 0))
         counts += block.allele_counts(width)
-        called += Dosages.of(block).called if thresholds.min_call_rate else 0
+        called += Dosages.of(block).called if needs_calls else 0
     total, dropped = counts.sum(axis=1), Counter[str]()
-    keep = thresholds.passing((total - counts.max(axis=1)) / np.maximum(total, 1), called / max(1, samples), dropped)
-    return np.asarray(part.variants)[keep], dropped
+    minor, alt, divisor = total - counts.max(axis=1), total - counts[:, 0], np.maximum(total, 1)
+    statistics = {
+        "call_rate": called / max(1, samples),
+        "mac": minor,
+        "maf": minor / divisor,
+        "ac": alt,
+        "af": alt / divisor,
+    }
+    return np.asarray(part.variants)[bounds.passing(statistics, dropped)], dropped
+
+
+def _call_rates(ds: xr.Dataset) -> Array:
+    """Each sample's share of whole calls."""
+    variants, samples, _ = columns.genotypes(ds).shape
+    missing = parallel.run_in_lanes(partial(_count_missing, samples), parts_of(ds), "Filtering samples")
+    return 1 - np.sum(missing, axis=0) / max(1, variants)
+
+
+def _count_missing(samples: int, parts: Iterator[Part]) -> Array:
+    missing = np.zeros(samples)
+    for dosages in (Dosages.of(block) for part in parts for _, block in part.blocks()):
+        usual, listed = np.isnan(dosages.usual), slice(dosages.first[-1])
+        changes = np.isnan(dosages.value[listed]).astype(np.int8) - np.repeat(usual, np.diff(dosages.first))
+        missing += usual.sum() + np.bincount(dosages.sample[listed], changes, samples)
+    return missing

@@ -16,7 +16,7 @@ from zgeno.codecs.cells import Cells, Kind
 from zgeno.errors import InputError, examples, unknown_name
 from zgeno.kernels import Array
 from zgeno.variants import columns, layout, schema
-from zgeno.variants.definitions import FORMAT, INFO, Definition, qualified
+from zgeno.variants.definitions import FORMAT, INFO, NAME_ATTRIBUTE, Definition, qualified
 from zgeno.variants.schema import ALLELES, ALT_ALLELES, GENOTYPES, PLOIDY, SAMPLES, VARIANTS
 from zgeno.variants.stored_cells import CellReader
 from zgeno.variants.views import View, view_of
@@ -46,6 +46,14 @@ class Source:
         ):
             view = None
         mask = companion(ds, name, schema.MASK, dims)
+        if (
+            mask is None
+            and dims == (VARIANTS,)
+            and name.islower()
+            and name not in schema.RESERVED
+            and not ds.variables[name].attrs.keys() & {"description", NAME_ATTRIBUTE}
+        ):
+            mask = xr.zeros_like(variable, bool)  # the user's own annotation, such as a strand, in which -1 is real
         as_stored = columns.AS_STORED in ds.variables[name].encoding
         return cls(name, variable, _kind(variable, declared), view, mask, as_stored)
 

@@ -1,0 +1,102 @@
+"""The options that choose variants, samples and calls, which are the same in every command that reads a store."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import zgeno
+from zgeno.cli.options import Runtime, comma_list
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def _share(text: str) -> Any:
+    return Option(metavar="SHARE", help=text, show_default=False)
+
+
+def _count(text: str, *names: str) -> Any:
+    return Option(*names, metavar="N", help=text, show_default=False)
+
+
+@dataclass
+class Selection:
+    regions: Annotated[
+        list[str] | None,
+        Option("-r", "--regions", metavar="REGIONS", help="Such as 20:1000-2000,21 (1-based, inclusive)."),
+    ] = None
+    regions_file: Annotated[
+        str | None, Option("-R", "--regions-file", metavar="FILE", help="A .bed file, or 1-based CHROM, POS [, END].")
+    ] = None
+    samples: Annotated[
+        str | None, Option("-s", "--samples", metavar="NAMES", help="Comma-separated; a leading ^ excludes them.")
+    ] = None
+    samples_file: Annotated[
+        str | None, Option("-S", "--samples-file", metavar="FILE", help="A name on each line; ^FILE excludes them.")
+    ] = None
+    ids: Annotated[
+        str | None, Option("--ids", metavar="IDS", help="Variant IDs, comma-separated; ^ excludes them.")
+    ] = None
+    ids_file: Annotated[str | None, Option(metavar="FILE", help="A variant ID on each line; ^FILE excludes them.")] = (
+        None
+    )
+    filters: Annotated[
+        str | None,
+        Option("-f", "--apply-filters", metavar="NAMES", help="Keep these FILTER values, such as PASS,. ; ^ excludes."),
+    ] = None
+    types: Annotated[
+        str | None,
+        Option("-v", "--types", metavar="TYPES", help="snps, mnps, indels, bnd, overlap, other or ref; ^ excludes."),
+    ] = None
+    min_alleles: Annotated[int | None, _count("Of a site, REF included.", "-m", "--min-alleles")] = None
+    max_alleles: Annotated[int | None, _count("-m2 -M2 keeps biallelic sites.", "-M", "--max-alleles")] = None
+    where: Annotated[
+        list[str] | None,
+        Option(metavar="CONDITION", help="On a site or sample column, such as 'R2>0.8'; may be repeated."),
+    ] = None
+    min_dp: Annotated[float | None, _count("Make calls of lower FORMAT/DP missing.")] = None
+    min_gq: Annotated[float | None, _count("Make calls of lower FORMAT/GQ missing.")] = None
+    min_sample_call_rate: Annotated[float, _share("Leave out samples called at fewer variants.")] = 0.0
+    max_maf: Annotated[float | None, _share("Leave out variants of higher minor allele frequency.")] = None
+    min_mac: Annotated[int, _count("Least minor allele count.")] = 0
+    max_mac: Annotated[int | None, _count("Greatest minor allele count.")] = None
+    min_af: Annotated[float, _share("Least frequency of all ALTs together.")] = 0.0
+    max_af: Annotated[float | None, _share("Greatest frequency of all ALTs together.")] = None
+    min_ac: Annotated[int, _count("Least count of all ALTs together.")] = 0
+    max_ac: Annotated[int | None, _count("Greatest count of all ALTs together.")] = None
+
+    def places(self, runtime: Runtime) -> dict[str, Any]:
+        """The regions and IDs, as `select` takes them."""
+        from zgeno.variants.regions import read_regions
+
+        if self.regions and self.regions_file:
+            raise zgeno.InputError("Give -r or -R, not both.")
+        regions = read_regions(self.regions_file, runtime.storage) if self.regions_file else self.regions or None
+        names, excludes = _names(self.ids, self.ids_file, "--ids or --ids-file", runtime)
+        return {"regions": regions, "ids": None if names is None else ["^"] * excludes + names}
+
+    def open(self, store: str, runtime: Runtime, **instead: Any) -> "xr.Dataset":
+        from zgeno.variants.selection import other_samples
+
+        ds = zgeno.open_dataset(store, storage_options=runtime.storage)
+        names, excludes = _names(self.samples, self.samples_file, "-s or -S", runtime)
+        options = {key: value for key, value in vars(self).items() if not key.endswith("_file")} | self.places(runtime)
+        options["samples"] = other_samples(ds, names) if names is not None and excludes else names
+        chosen = zgeno.select(ds, storage_options=runtime.storage, **options | instead)
+        if ds.sizes["samples"] and not chosen.sizes["samples"]:
+            raise zgeno.InputError("The options leave no samples.")
+        return chosen
+
+
+def _names(listed: str | None, file: str | None, both: str, runtime: Runtime) -> tuple[list[str] | None, bool]:
+    """The names in an option or in its file, and whether they are to be left out."""
+    from zgeno.store.locations import Location
+    from zgeno.store.tables import read_names
+
+    if listed is not None and file is not None:
+        raise zgeno.InputError(f"Give {both}, not both.")
+    if (given := listed if file is None else file) is None:
+        return None, False
+    text = given.removeprefix("^")
+    return comma_list([text]) if file is None else read_names(Location.of(text, runtime.storage)), given != text
