@@ -8,6 +8,10 @@ bash ci/install-peers.sh
 environment=$(mktemp -d)
 trap 'rm -rf "$environment"' EXIT
 python3 -m venv "$environment"
+# sgkit needs Zarr 2, so it has an environment of its own.
+python3 -m venv "$environment/sgkit"
+"$environment/sgkit/bin/pip" install --quiet "sgkit==0.10.*"
+export SGKIT_PYTHON="$environment/sgkit/bin/python"
 source "$environment/bin/activate"
 pip install --quiet -e ".[lint]"
 

@@ -62,7 +62,10 @@ def _first_known(values: Array, axes: int) -> Array:
     values = values.reshape(*values.shape[:-axes], np.prod(values.shape[-axes:], dtype=int))
     if not values.shape[-1]:
         return np.zeros(values.shape[:-1], values.dtype)
-    return np.take_along_axis(values, np.argmax(pd.notna(values), axis=-1)[..., None], axis=-1)[..., 0]
+    known = pd.notna(values)
+    if values.dtype == np.float32:  # VCF Zarr's marks are NaNs too, but not the one that masking writes
+        known |= values.view(np.int32) & 3 > 0
+    return np.take_along_axis(values, np.argmax(known, axis=-1)[..., None], axis=-1)[..., 0]
 
 
 def values_of(variable: xr.Variable) -> Array:

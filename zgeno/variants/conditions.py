@@ -69,7 +69,7 @@ class Term:
         values = values.reshape(len(values), int(np.prod(values.shape[1:])))
         known = values if values.dtype == bool and not self.operator else pd.notna(values)
         if not self.operator or (self.value == schema.MISSING_TEXT and self.operator in ("=", "==", "!=")):
-            present = np.asarray(known.any(axis=1))
+            present: Array = np.asarray(known.any(axis=1))
             return ~present if self.negated or self.operator in ("=", "==") else present
         found = np.zeros(values.shape, bool)
         found[known] = self._compare(values[known])

@@ -124,7 +124,8 @@ class Settlement:
             return definition
         most = self.chunk_of[VARIANTS], 1, 1
         texts = {
-            index: fields.decode(entry.read(self.draft.root), most) for index, entry in verbatim[name].chunks.items()
+            index: fields.decode(entry.read(self.draft.root), most).compacted()
+            for index, entry in verbatim[name].chunks.items()
         }
         if any(text.words and list(text.words.to_objects()) != [definition.key] for text in texts.values()):
             return definition
