@@ -40,6 +40,11 @@ def kernel(function: Function) -> Function:
     return _compile(function)
 
 
+def bare_kernel(function: Function) -> Function:
+    """A kernel that makes no arrays. It counts no references to them, which in a call for each value would dominate."""
+    return _compile(function, _nrt=False)
+
+
 def summing_kernel(function: Function) -> Function:
     """A kernel whose floating-point sums may be reordered and fused, so that they vectorise."""
     return _compile(function, fastmath={"reassoc", "contract"})

@@ -37,8 +37,11 @@ def encode(block: Block) -> bytes:
     return seal(numbers, [entropy.encode_columns(summary), lists.encode(block, listed), stream])
 
 
-def decode(chunk: Bytes, shape: tuple[int, ...], carriers: bool = True) -> Block:
-    """Check and decode a chunk of at most `shape` (variants, samples, ploidy); only its counts, without `carriers`."""
+def decode(chunk: Bytes, shape: tuple[int, ...], carriers: bool = True, needed: int | None = None) -> Block:
+    """Check and decode a chunk of at most `shape` (variants, samples, ploidy); only its counts, without `carriers`.
+
+    The carriers of variants after the first `needed` are left undefined.
+    """
     numbers, streams = unseal(chunk)
     require(len(numbers) == 6 and len(streams) == 3, "it is not a genotype chunk")
     variants, samples, ploidy, mode, listed_up_to, sorts_from = numbers
@@ -55,7 +58,7 @@ def decode(chunk: Bytes, shape: tuple[int, ...], carriers: bool = True) -> Block
         return block
 
     block = block._replace(carriers=np.empty(block.first_carrier[-1], np.uint32))
-    listed, common = _split_rows(block, listed_up_to)
+    listed, common = _split_rows(block, listed_up_to, block.first_row[: (needed or variants) + 1][-1])
     lists.decode(streams[1], block, listed)
     if mode == PBWT:
         pbwt.decode(streams[2], block, common, sorts_from)
@@ -79,8 +82,8 @@ def _encode_as(mode: int, block: Block, rows: Array) -> tuple[int, bytes]:
     return mode, pbwt.encode(block, rows, _SORTS_FROM) if mode == PBWT else parents.encode(block, rows)
 
 
-def _split_rows(block: Block, listed_up_to: int) -> tuple[Array, Array]:
-    listed = (np.diff(block.first_carrier) <= listed_up_to) | (block.allele < 0)
+def _split_rows(block: Block, listed_up_to: int, stop: int | None = None) -> tuple[Array, Array]:
+    listed = ((np.diff(block.first_carrier) <= listed_up_to) | (block.allele < 0))[:stop]
     return np.flatnonzero(listed), np.flatnonzero(~listed)
 
 

@@ -26,7 +26,7 @@ def encode(block: Block, rows: Array) -> bytes:
 
 def decode(stream: Bytes, block: Block, rows: Array) -> None:
     """Fill in the carriers of the given rows."""
-    values, offsets = entropy.decode(stream, CONTEXTS, len(rows) + int(block.first_carrier[-1]))
+    values, offsets = entropy.decode(stream, CONTEXTS, len(block.allele) + len(block.carriers))
     require(_decode(values, offsets, block, rows), "its carrier lists are malformed")
 
 

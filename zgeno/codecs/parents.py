@@ -45,7 +45,7 @@ def encode(block: Block, rows: Array) -> bytes:
 
 def decode(stream: Bytes, block: Block, rows: Array) -> None:
     """Fill in the carriers of the given rows. Those of missing calls and padding must be there already."""
-    values, offsets = entropy.decode(stream, CONTEXTS, _most_values(block, rows))
+    values, offsets = entropy.decode(stream, CONTEXTS, _most_values(block, np.arange(len(block.allele))))
     require(_decode(values, offsets, block, rows, block.row_variants), "its exceptions are malformed")
 
 

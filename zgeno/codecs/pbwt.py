@@ -25,7 +25,7 @@ def encode(block: Block, rows: Array, sorts_from: int) -> bytes:
 
 def decode(stream: Bytes, block: Block, rows: Array, sorts_from: int) -> None:
     """Fill in the carriers of the given rows."""
-    values, offsets = entropy.decode(stream, CONTEXTS, 2 * len(rows) * block.slots)
+    values, offsets = entropy.decode(stream, CONTEXTS, 2 * len(block.carriers))
     require(_decode(values, offsets, block, rows, sorts_from, _first_order(block)), "its runs are malformed")
 
 

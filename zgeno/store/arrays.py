@@ -53,6 +53,9 @@ def chunk_slices(spec: ArraySpec, index: Sequence[int]) -> tuple[slice, ...]:
 
 def by_chunk(indices: Array, chunk: int) -> Iterator[tuple[int, Array, Array]]:
     """For each chunk that `indices` touch: its number, where they are in `indices`, and where in the chunk."""
+    if len(indices) and (number := int(indices.min()) // chunk) == int(indices.max()) // chunk:
+        yield number, np.arange(len(indices)), indices - number * chunk
+        return
     numbers = indices // chunk
     order = np.argsort(numbers, kind="stable")
     for places in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(indices) else ():
@@ -62,7 +65,7 @@ def by_chunk(indices: Array, chunk: int) -> Iterator[tuple[int, Array, Array]]:
 
 def outer(indices: Sequence[Array]) -> tuple[Any, ...]:
     """An index for the outer product of `indices`, with slices for runs."""
-    runs = [slice(own[0], own[-1] + 1) if len(own) and (np.diff(own) == 1).all() else own for own in indices]
+    runs = [slice(own[0], own[-1] + 1) if len(own) and (own[1:] - own[:-1] == 1).all() else own for own in indices]
     return (*runs, ...) if sum(not isinstance(own, slice) for own in runs) < 2 else np.ix_(*indices)
 
 
@@ -80,15 +83,21 @@ def read_array(store: Store, spec: ArraySpec, indices: Sequence[Array] | None = 
     return values
 
 
-def read_block(store: Store, spec: ArraySpec, stripe: int, tile: int, carriers: bool = True) -> Block:
-    """One chunk of genotypes, or of flags on them; only its counts, without `carriers`."""
+def read_block(
+    store: Store, spec: ArraySpec, stripe: int, tile: int, carriers: bool = True, rows: Array | None = None
+) -> Block:
+    """One chunk of genotypes or of flags on them, or some of its variants; only their counts, without `carriers`."""
     shape = spec.extent(0, stripe), spec.extent(1, tile), (*spec.chunks, 1)[2]
-    block = store.read_chunk(spec, (stripe, tile, 0)[: len(spec.shape)], partial(_decode_exactly, shape, carriers))
-    return Block.uniform(np.full(shape[0], spec.fill), shape[1], 1) if block is None else block
+    needed = None if rows is None else int(rows.max(initial=0)) + 1
+    block = store.read_chunk(
+        spec, (stripe, tile, 0)[: len(spec.shape)], partial(_decode_exactly, shape, carriers, needed)
+    )
+    block = Block.uniform(np.full(shape[0], spec.fill), shape[1], 1) if block is None else block
+    return block if rows is None else block.take_variants(rows)
 
 
-def _decode_exactly(shape: tuple[int, int, int], carriers: bool, chunk: bytes) -> Block:
-    block = genotypes.decode(chunk, shape, carriers)
+def _decode_exactly(shape: tuple[int, int, int], carriers: bool, needed: int | None, chunk: bytes) -> Block:
+    block = genotypes.decode(chunk, shape, carriers, needed)
     require((block.variants, block.samples) == shape[:2], "its shape is not its array's")
     return block
 

@@ -78,6 +78,10 @@ class Location:
             return int(self.fs.size(self.path))
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
+        if self.is_local:  # fsspec takes longer to open a small chunk than to read it
+            with open(self.path, "rb") as file:
+                file.seek(start or 0)
+                return file.read(-1 if stop is None else max(0, stop - (start or 0)))
         return self.fs.cat_file(self.path, start=start, end=stop)
 
     def write(self, data: bytes) -> None:

@@ -109,6 +109,9 @@ def in_order(
     A graph would keep every result until its end. Here a task waits once it is so many results `ahead` of the reader.
     """
     client, workers = _client(), worker_count()
+    if len(items) == 1 and not client:
+        yield from function(items[0])
+        return
     with progress_bar(label, len(items)) as progress, ThreadPoolExecutor(workers) as pool:
 
         def fill(queue: Queue[Any], item: Item) -> None:

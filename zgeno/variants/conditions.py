@@ -69,11 +69,10 @@ class Term:
         values = values.reshape(len(values), int(np.prod(values.shape[1:])))
         known = values if values.dtype == bool and not self.operator else pd.notna(values)
         if not self.operator or (self.value == schema.MISSING_TEXT and self.operator in ("=", "==", "!=")):
-            present: Array = np.asarray(known.any(axis=1))
-            return ~present if self.negated or self.operator in ("=", "==") else present
+            return np.asarray(known.any(axis=1) != (self.negated or self.operator in ("=", "==")), bool)
         found = np.zeros(values.shape, bool)
         found[known] = self._compare(values[known])
-        return found.any(axis=1)
+        return np.asarray(found.any(axis=1))
 
     def _compare(self, values: Array) -> Array:
         compare, text = _OPERATORS[self.operator or ""], _unquoted(self.value)

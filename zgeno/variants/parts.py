@@ -86,7 +86,9 @@ class StoredPart:
             yield variants[piece], block if self.source.order is None else block.take_samples(self.source.order)
 
     def _decode(self, tile: int, rows: Array | None, carriers: bool, cache: Cache | None = None) -> Block:
-        cache, key = {} if cache is None else cache, (self.stripe, tile)
+        if cache is None:
+            return read_block(self.source.store, self.source.spec, self.stripe, tile, carriers, rows)
+        key = self.stripe, tile
         if key not in cache:
             cache.clear()
             cache[key] = read_block(self.source.store, self.source.spec, self.stripe, tile, carriers)

@@ -51,12 +51,15 @@ class CellReader:
             by_tile = []
             for number, _, own in tiles:
                 tile = self._tile(stripe, number, slice(int(rows.min()), int(rows.max()) + 1))
-                by_tile.append([_pick(tile.cells(spec), rows - rows.min(), own) for spec in specs])
+                by_tile.append([_of_variants(tile.cells(spec, own), rows - rows.min()) for spec in specs])
             by_stripe.append([join_samples(parts) for parts in zip(*by_tile, strict=True)])
         by_variant, by_sample = (
             np.argsort(np.concatenate([piece[1] for piece in pieces]), kind="stable") for pieces in (stripes, tiles)
         )
-        return [_pick(join_variants(parts), by_variant, by_sample) for parts in zip(*by_stripe, strict=True)]
+        return [
+            _of_variants(_of_samples(join_variants(parts), by_sample), by_variant)
+            for parts in zip(*by_stripe, strict=True)
+        ]
 
     def layers(
         self, spec: ArraySpec, stripe: int, tile: int, like: ArraySpec
@@ -93,8 +96,11 @@ def _is_all(indices: Array, size: int) -> bool:
     return len(indices) == size and bool((indices[1:] > indices[:-1]).all())
 
 
-def _pick(cells: Cells, variants: Array, samples: Array) -> Cells:
-    cells = cells if _is_all(samples, cells.samples) else cells.take_samples(samples)
+def _of_samples(cells: Cells, samples: Array | None) -> Cells:
+    return cells if samples is None or _is_all(samples, cells.samples) else cells.take_samples(samples)
+
+
+def _of_variants(cells: Cells, variants: Array) -> Cells:
     return cells if _is_all(variants, cells.variants) else cells.take_variants(variants)
 
 
@@ -106,16 +112,21 @@ class _Tile:
         self._decoded: dict[str, Cells] = {}
         self._genotypes: Block | None = None
 
-    def cells(self, spec: ArraySpec) -> Cells:
-        if spec.path not in self._decoded:
-            parts = list(self._layers(spec))
-            cells = join_layers(parts) if parts else Cells.absent(dense.kind_of(spec.dtype), *self._shape(spec))
-            if spec.encoding.is_plain:  # where a field that a record lacks reads as missing
-                cells = cells.only(~cells.blank(cells.kind.missing))
-            if spec.encoding is not Encoding.PREDICTED:
-                return cells
-            self._decoded[spec.path] = cells
-        return self._decoded[spec.path]
+    def cells(self, spec: ArraySpec, samples: Array | None = None) -> Cells:
+        if spec.encoding is Encoding.PREDICTED:
+            if spec.path not in self._decoded:
+                self._decoded[spec.path] = self._joined(spec, None)
+            return _of_samples(self._decoded[spec.path], samples)
+        if spec.encoding.is_plain:  # where a field that a record lacks reads as missing
+            cells = self._joined(spec, None)
+            return _of_samples(cells.only(~cells.blank(cells.kind.missing)), samples)
+        return self._joined(spec, samples)
+
+    def _joined(self, spec: ArraySpec, samples: Array | None) -> Cells:
+        parts = [_of_samples(layer, samples) for layer in self._layers(spec)]
+        if not parts:
+            return _of_samples(Cells.absent(dense.kind_of(spec.dtype), *self._shape(spec)), samples)
+        return parts[0] if len(parts) == 1 else join_layers(parts).trimmed()
 
     def _shape(self, spec: ArraySpec) -> tuple[int, int]:
         return self._rows.stop - self._rows.start, spec.extent(1, self._number) if SAMPLES in spec.dims else 1
@@ -158,8 +169,8 @@ class _Tile:
 
     def _block(self) -> Block:
         if self._genotypes is None:
-            whole = read_block(self._store, self._store.arrays[schema.GENOTYPE], self._stripe, self._number)
-            self._genotypes = whole.take_variants(np.arange(self._rows.start, self._rows.stop))
+            spec, rows = self._store.arrays[schema.GENOTYPE], np.arange(self._rows.start, self._rows.stop)
+            self._genotypes = read_block(self._store, spec, self._stripe, self._number, rows=rows)
         return self._genotypes
 
     def _other(self, key: str) -> Cells | None:

@@ -10,6 +10,10 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 import xxhash
+from dask.array.core import getter_nofancy
+from dask.blockwise import blockwise
+from dask.highlevelgraph import HighLevelGraph
+from dask.layers import ArraySliceDep
 
 from zgeno.kernels import Array
 from zgeno.store.metadata import ArraySpec
@@ -104,7 +108,10 @@ class View:
         view = _BY_DASK_NAME.setdefault(self.dask_name, self)
         chunks = tuple(map(view.chunk_sizes, range(view.ndim)))
         meta = np.empty((0,) * view.ndim, view.dtype)
-        return da.from_array(view, chunks, name=view.dask_name, asarray=False, fancy=False, meta=meta)
+        # As `da.from_array`, whose checks of its arguments would take half the time of a selection.
+        axes, name = tuple(range(view.ndim)), view.dask_name
+        layer = blockwise(getter_nofancy, name, axes, view, None, ArraySliceDep(chunks), axes, numblocks={})
+        return da.Array(HighLevelGraph({name: layer}, {name: set()}), name, chunks, meta=meta)
 
 
 def _origin(store: Store) -> str:
@@ -113,18 +120,23 @@ def _origin(store: Store) -> str:
 
 def view_of(variable: xr.Variable) -> View | None:
     """The view behind a variable, if nothing has been done to the variable since it was made."""
-    view = None if variable.chunks is None else _BY_DASK_NAME.get(variable.data.name)
+    view = _BY_DASK_NAME.get(data.name) if isinstance(data := variable._data, da.Array) else None
     return view if view and (variable.dims, variable.shape) == (view.spec.dims, view.shape) else None
 
 
 def narrow(ds: xr.Dataset, indices: dict[str, Array]) -> xr.Dataset:
     """As `isel` with ascending variants and distinct samples, but stored variables stay provably stored."""
-    narrowed = {}
+    variables, indexes = dict(ds.variables), dict(ds.xindexes)
     for name, variable in ds.variables.items():
-        if indices.keys() & set(variable.dims) and (view := view_of(variable)):
-            narrowed[name] = xr.Variable(
-                variable.dims, view.narrowed(indices).to_dask(), variable.attrs, variable.encoding
-            )
-    rest = ds.drop_vars(narrowed).isel(indices, missing_dims="ignore")
-    rest = rest.assign_coords({name: variable for name, variable in narrowed.items() if name in ds.coords})
-    return rest.assign({name: variable for name, variable in narrowed.items() if name not in ds.coords})
+        if indices.keys().isdisjoint(variable.dims) or name in indexes:
+            continue
+        if view := view_of(variable):
+            data = view.narrowed(indices).to_dask()
+            variables[name] = xr.Variable(variable.dims, data, variable.attrs, variable.encoding, fastpath=True)
+        else:
+            variables[name] = variable.isel(indices, missing_dims="ignore")
+    labels = xr.Dataset(coords=xr.Coordinates({name: variables[name] for name in indexes}, indexes)).isel(
+        indices, missing_dims="ignore"
+    )
+    # Assigning the variables would align them, which takes longer than a small query.
+    return ds._replace_with_new_dims({**variables, **labels.variables}, indexes=dict(labels.xindexes))

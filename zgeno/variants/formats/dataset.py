@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from zgeno.codecs.block import Block, join_variants
 from zgeno.codecs.cells import Kind
 from zgeno.errors import InputError
 from zgeno.kernels import Array
+from zgeno.store import parallel
 from zgeno.variants import columns, schema
 from zgeno.variants.batch import Batch, Header
 from zgeno.variants.counting import COUNTS, with_counts
@@ -93,8 +95,12 @@ class DatasetReader:
         return self.sites.variants
 
     def ranges(self) -> list[tuple[int, int]]:
-        """Runs of variants that share no chunk of genotypes, for a task each."""
-        return [(int(part.variants[0]), int(part.variants[-1]) + 1) for part in parts_of(self.ds)]
+        """Runs of variants for a task each. They share no chunk, unless that would leave a worker idle."""
+        bounds, workers = {0, *(int(part.variants[-1]) + 1 for part in parts_of(self.ds))}, parallel.worker_count()
+        heavy = any(is_per_sample(name) and own.source.is_used for name, own in self.fields.items())
+        if heavy and len(bounds) <= workers + 1:
+            bounds = {self.variants * share // workers for share in range(workers + 1)}
+        return list(pairwise(sorted(bounds)))
 
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
         return self.batches_of(np.arange(start, stop))

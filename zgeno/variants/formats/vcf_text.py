@@ -8,7 +8,7 @@ import numpy as np
 
 from zgeno.codecs.block import MISSING, PADDING, Block
 from zgeno.codecs.cells import END_BITS, END_INTEGER, MISSING_BITS, MISSING_INTEGER
-from zgeno.kernels import Array, bits_of_float, float_of_bits, int64, kernel, move, store_word, uint64
+from zgeno.kernels import Array, bare_kernel, bits_of_float, float_of_bits, int64, move, store_word, uint64
 from zgeno.store.lines import NEWLINE, TAB
 
 INTEGERS, FLOATS, STRINGS, FLAGS = range(4)
@@ -33,7 +33,7 @@ class Stack(NamedTuple):
     word_starts: Array
 
 
-@kernel
+@bare_kernel
 def _put_integer(out: Array, position: int, value: int) -> int:
     if value < 0:
         out[position], position = _MINUS, position + 1
@@ -46,12 +46,12 @@ def _put_integer(out: Array, position: int, value: int) -> int:
     return end
 
 
-@kernel
+@bare_kernel
 def _scaled(value: float, exponent: int) -> float:
     return value * _POWERS[exponent] if exponent >= 0 else value / _POWERS[-exponent]
 
 
-@kernel
+@bare_kernel
 def _put_float(out: Array, position: int, bits: int) -> int:
     """The fewest digits that read back as the same float32. Any six are safe, so six are tried first."""
     if bits < 0:
@@ -89,7 +89,7 @@ def _put_float(out: Array, position: int, bits: int) -> int:
     return end + shift
 
 
-@kernel
+@bare_kernel
 def _put_value(out: Array, position: int, value: int, form: int, letters: Array, word_starts: Array) -> int:
     if value == (MISSING_BITS if form == FLOATS else MISSING_INTEGER):
         out[position] = _DOT
@@ -101,7 +101,7 @@ def _put_value(out: Array, position: int, value: int, form: int, letters: Array,
     return _put_float(out, position, value) if form == FLOATS else _put_integer(out, position, value)
 
 
-@kernel
+@bare_kernel
 def write_sites(stack: Stack, prefixes: Array, has_format: bool, out: Array, ends: Array) -> None:
     """Print the fixed columns, then the INFO fields, each after the word in `prefixes`, and then perhaps FORMAT."""
     forms, first, values, letters, word_starts = stack
@@ -131,7 +131,7 @@ def write_sites(stack: Stack, prefixes: Array, has_format: bool, out: Array, end
         ends[variant] = position
 
 
-@kernel
+@bare_kernel
 def _expand(block: Block, variant: int, slots: Array) -> None:
     slots[:] = block.background[variant]
     for row in range(block.first_row[variant], block.first_row[variant + 1]):
@@ -139,7 +139,7 @@ def _expand(block: Block, variant: int, slots: Array) -> None:
             slots[slot] = block.allele[row]
 
 
-@kernel
+@bare_kernel
 def _is_plain(calls: Block, mixed: Block, variant: int) -> bool:
     """Whether each call is diploid, and takes three letters."""
     start, stop, usual = calls.first_row[variant], calls.first_row[variant + 1], calls.background[variant]
@@ -148,7 +148,7 @@ def _is_plain(calls: Block, mixed: Block, variant: int) -> bool:
     return MISSING <= usual <= 9 and (start == stop or (calls.allele[start] >= MISSING and calls.allele[stop - 1] <= 9))
 
 
-@kernel
+@bare_kernel
 def _put_plain_calls(out: Array, position: int, calls: Block, phases: Block, variant: int) -> int:
     """Repeat the usual call, and then overwrite the exceptions."""
     letter = _DOT if calls.background[variant] == MISSING else _ZERO + calls.background[variant]
@@ -177,15 +177,18 @@ class Lines(NamedTuple):
     phases: Block
     mixed: Block
     marks_haploids: bool  # whether an unphased haploid call may be written `/1`
+    alleles: Array  # room for one variant's slots in each of the three blocks,
+    phased: Array
+    differing: Array
+    present: Array  # and for the form and the planes of each of its fields
 
 
-@kernel
+@bare_kernel
 def write_lines(lines: Lines, stack: Stack, offset: int, start: int, stop: int, out: Array, ends: Array) -> int:
     """Print from variant `start` until `stop` or one that may not fit, and return it. `stack` begins at `offset`."""
     forms, first, values, letters, word_starts = stack
     samples, ploidy, mixed_ploidy = lines.calls.samples, lines.calls.ploidy, lines.mixed.ploidy
-    alleles, phased = np.empty(samples * ploidy, np.int16), np.empty(samples, np.int16)
-    mixed, present = np.empty(samples * mixed_ploidy, np.int16), np.empty((forms.size, 3), np.int64)
+    alleles, phased, mixed, present = lines.alleles, lines.phased, lines.differing, lines.present
     position = 0
     for variant in range(start, stop):
         if position + lines.bounds[variant] > out.size:

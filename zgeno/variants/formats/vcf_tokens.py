@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zgeno.codecs.block import MAX_ALLELE, MISSING, PADDING
-from zgeno.kernels import Array, int64, kernel, lowest_one, match_64, move, uint64, without_lowest_one
+from zgeno.kernels import Array, bare_kernel, int64, lowest_one, match_64, move, uint64, without_lowest_one
 from zgeno.store.lines import NEWLINE, RETURN, TAB
 
 CHROM, POS, ID, REF, ALT, QUAL, FILTER, INFO, FORMAT = range(9)
@@ -57,7 +57,7 @@ class Tokens(NamedTuple):
         )
 
 
-@kernel
+@bare_kernel
 def tokenise(text: Array, position: int, stop: int, number: int, tokens: Tokens, line: int) -> tuple[int, ...]:
     """Add lines to `tokens`, which holds `line` of them, until `stop` or one that cannot be added.
 
@@ -109,14 +109,14 @@ def tokenise(text: Array, position: int, stop: int, number: int, tokens: Tokens,
     return DONE, position, number, line, 0
 
 
-@kernel
+@bare_kernel
 def _after_returns(text: Array, position: int) -> int:
     while text[position] == RETURN:
         position += 1
     return position
 
 
-@kernel
+@bare_kernel
 def _end_of_field(text: Array, position: int) -> int:
     while True:
         found = match_64(text, position, TAB) | match_64(text, position, NEWLINE)
@@ -125,7 +125,7 @@ def _end_of_field(text: Array, position: int) -> int:
         position += 64
 
 
-@kernel
+@bare_kernel
 def _count_alleles(text: Array, start: int, stop: int) -> int:
     count = 2
     for position in range(start, stop):
@@ -133,7 +133,7 @@ def _count_alleles(text: Array, start: int, stop: int) -> int:
     return count
 
 
-@kernel
+@bare_kernel
 def _keys_before_gt(text: Array, start: int, stop: int) -> int:
     """How many FORMAT keys come before GT, or -1 if there is no GT."""
     keys = 0
@@ -145,7 +145,7 @@ def _keys_before_gt(text: Array, start: int, stop: int) -> int:
     return -1
 
 
-@kernel
+@bare_kernel
 def _read_calls(
     text: Array, position: int, stop: int, before: int, alleles: int, tokens: Tokens, line: int
 ) -> tuple[int, int, int]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zgeno.codecs.cells import END_BITS, END_INTEGER, LEAST_INTEGER, MISSING_BITS, MISSING_INTEGER, Kind
-from zgeno.kernels import Array, bits_of_float, int64, kernel, load_word, lowest_one, match_64, uint64
+from zgeno.kernels import Array, bare_kernel, bits_of_float, int64, kernel, load_word, lowest_one, match_64, uint64
 from zgeno.store.lines import NEWLINE, RETURN, TAB
 
 SKIPPED, INTEGERS, FLOATS, STRINGS, ONE_STRING = range(5)
@@ -24,7 +24,7 @@ def form_of(kind: Kind, number: str) -> int:
     return {Kind.INTEGER: INTEGERS, Kind.FLOAT: FLOATS}.get(kind, ONE_STRING if number in ("0", "1") else STRINGS)
 
 
-@kernel
+@bare_kernel
 def _integer(text: Array, start: int) -> tuple[int, int]:
     """A value and where it ends, which is `start` if there is none."""
     position = start + (text[start] == _MINUS or text[start] == _PLUS)
@@ -37,7 +37,7 @@ def _integer(text: Array, start: int) -> tuple[int, int]:
     return value, start if MISSING_INTEGER <= value < LEAST_INTEGER else position
 
 
-@kernel
+@bare_kernel
 def _float(text: Array, start: int) -> tuple[int, int]:
     """As `_integer`, for the bits of a float32. It is rounded from the nearest double, as htslib does."""
     sign = -1.0 if text[start] == _MINUS else 1.0
@@ -92,7 +92,7 @@ def split_info(text: Array, starts: Array, stops: Array) -> tuple[Array, Array, 
     return entries[0, :size], entries[1, :size], entries[2, :size], entries[3, :size]
 
 
-@kernel
+@bare_kernel
 def _end_of_item(text: Array, start: int, stop: int, form: int) -> int:
     """A comma that would leave an empty string stays in its neighbour, since an array's empty strings are padding."""
     for position in range(start + 1, stop - 1 if form == STRINGS else 0):
@@ -144,7 +144,7 @@ class Room(NamedTuple):
         )
 
 
-@kernel
+@bare_kernel
 def _open_plane(room: Room, plane: int, field: int, line: int, place: int, form: int) -> None:
     if place:
         room.planes[plane, :] = END_BITS if form == FLOATS else END_INTEGER
@@ -153,7 +153,7 @@ def _open_plane(room: Room, plane: int, field: int, line: int, place: int, form:
     room.labels[plane, 0], room.labels[plane, 1], room.labels[plane, 2], room.labels[plane, 3] = field, line, place, -1
 
 
-@kernel
+@bare_kernel
 def _end_of_value(text: Array, position: int) -> int:
     while True:
         found = match_64(text, position, _COLON) | match_64(text, position, TAB) | match_64(text, position, NEWLINE)

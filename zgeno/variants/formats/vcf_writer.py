@@ -57,15 +57,11 @@ class VcfEncoder:
         for cells in of_calls.values():
             bounds += _most_bytes(cells)
         mixed = batch.calls.get(schema.MIXED_PHASE) or Block.uniform(np.zeros(batch.variants), batch.samples, 1)
+        blocks, marks_haploids = (calls, batch.calls[schema.PHASED], mixed), version_of(self.header) >= "VCFv4.4"
+        alleles, phased, differing = (np.empty(block.slots, np.int16) for block in blocks)
+        present = np.empty((len(of_calls), 3), np.int64)
         lines = Lines(
-            sites.data,
-            sites.offsets,
-            bounds,
-            has_gt,
-            calls,
-            batch.calls[schema.PHASED],
-            mixed,
-            version_of(self.header) >= "VCFv4.4",
+            sites.data, sites.offsets, bounds, has_gt, *blocks, marks_haploids, alleles, phased, differing, present
         )
         out, ends = np.empty(_TEXT_BYTES + bounds.max(), np.uint8), np.empty(batch.variants, np.int64)
         step = max(
