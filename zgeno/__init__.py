@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from zgeno.stats.components import pca
     from zgeno.stats.frequencies import allele_frequencies
     from zgeno.stats.relatedness import kinship
+    from zgeno.variants.combining.concatenating import concat
+    from zgeno.variants.combining.merging import merge
     from zgeno.variants.dataset import open_dataset
     from zgeno.variants.dense import dosage, read_genotypes
     from zgeno.variants.exporting import export
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "allele_frequencies": "stats.frequencies",
+    "concat": "variants.combining.concatenating",
     "demo": "demonstration",
     "dosage": "variants.dense",
     "export": "variants.exporting",
@@ -38,6 +41,7 @@ _HOMES = {
     "kinship": "stats.relatedness",
     "map_blocks": "variants.mapping",
     "masked": "variants.masking",
+    "merge": "variants.combining.merging",
     "open_dataset": "variants.dataset",
     "pca": "stats.components",
     "plot_manhattan": "plots.association",
@@ -55,6 +59,7 @@ __all__ = [
     "ZgenoError",
     "__version__",
     "allele_frequencies",
+    "concat",
     "demo",
     "dosage",
     "export",
@@ -64,6 +69,7 @@ __all__ = [
     "kinship",
     "map_blocks",
     "masked",
+    "merge",
     "open_dataset",
     "pca",
     "plot_manhattan",

@@ -40,7 +40,7 @@ def unite_headers(headers: Sequence[Header], names: Sequence[str]) -> Header:
             if min(known, length) >= 0 and known != length:
                 raise InputError(
                     f"{name} gives contig {contig!r} the length {length:,}, but an earlier input gives {known:,}. "
-                    "They may use different reference genomes."
+                    "They may use different reference genomes. Lift one over to the other's, or correct its header."
                 )
             united.contigs[contig] = max(known, length)
         for key, definition in header.fields.items():

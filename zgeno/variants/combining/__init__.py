@@ -1,0 +1,1 @@
+"""Combining stores: `concat` adds variants, and `merge` adds samples."""
