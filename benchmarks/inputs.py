@@ -1,6 +1,7 @@
 """The benchmark inputs, each made or found on first use."""
 
 import gzip
+import os
 import shlex
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import numpy as np
 import zgeno
 
 EXAMPLES = Path("/usr/share/doc")
+PUBLIC_DATA = Path(os.environ.get("ZGENO_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
 
 class Inputs:
@@ -93,8 +95,45 @@ class Inputs:
             )
         return self.folder / "wgs"
 
-    def store(self, source):
+    @cached_property
+    def long_reads(self):
+        """The records of `reads` ten times over, each time on a contig of their own."""
+
+        def make(path):
+            with (
+                open(path, "wb") as file,
+                subprocess.Popen(["bgzip", "-l1", "-@2"], stdin=subprocess.PIPE, stdout=file) as bgzip,
+            ):
+                for contig in range(10):
+                    with gzip.open(self.reads) as lines:
+                        for line in lines:
+                            bgzip.stdin.write(
+                                line * (not contig) if line.startswith(b"#") else b"c%d%s" % (contig, line[1:])
+                            )
+
+        return self._made("long_reads.vcf.gz", make)
+
+    def public(self, name):
+        """A real file, bgzipped and indexed so that every peer reads it."""
+
+        def make(path):
+            data = gzip.decompress((PUBLIC_DATA / f"vcf/real/{name}.vcf.gz").read_bytes())
+            path.write_bytes(subprocess.run(["bgzip"], input=data, check=True, capture_output=True).stdout)
+
+        path = self._made(f"{name}.vcf.gz", make)
+        subprocess.run(["tabix", "-f", path], check=True)
+        return path
+
+    def bcf(self, source):
+        convert = ["bcftools", "view", "--no-version", "-Ob", source, "-o"]
+        path = self._made(
+            f"{source.name.partition('.')[0]}.bcf", lambda path: subprocess.run([*convert, path], check=True)
+        )
+        subprocess.run(["bcftools", "index", "-f", path], check=True)
+        return path
+
+    def store(self, source, codecs="compact"):
         """Import afresh, so that the store is this code's."""
-        path = self.folder / f"{source.name.partition('.')[0]}.zarr"
-        zgeno.import_variants(source, path, overwrite=True)
+        path = self.folder / f"{source.name.partition('.')[0]}{'' if codecs == 'compact' else '.' + codecs}.zarr"
+        zgeno.import_variants(source, path, codecs=codecs, overwrite=True)
         return path

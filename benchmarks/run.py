@@ -2,175 +2,31 @@
 
     python benchmarks/run.py [NAME ...]
 
-Needs plink2, bgzip, Debian's gemma-doc and shapeit4-example, msprime, and jamma on the PATH. Each case checks that
-both sides found the same answer. The exit status is 1 if a target is missed.
+Needs plink2, bcftools, bgzip, Debian's gemma-doc and shapeit4-example, msprime, and jamma and bio2zarr's vcf2zarr on
+the PATH. Each case checks that both sides found the same answer.
+The exit status is 1 if a target is missed.
 """
 
 import argparse
 import logging
 import os
-import shutil
-import statistics
-import subprocess
 import sys
-import time
 from pathlib import Path
+
+import measuring
 
 # These slow one side or both. They are read when a process starts, so start again without them.
 HANDICAPS = ("PYTHONDONTWRITEBYTECODE", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-THREADS = 2
-SETTINGS = {"OPENBLAS_NUM_THREADS": str(THREADS), "DASK_NUM_WORKERS": str(THREADS)}
+SETTINGS = {"OPENBLAS_NUM_THREADS": str(measuring.THREADS), "DASK_NUM_WORKERS": str(measuring.THREADS)}
 ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in HANDICAPS} | SETTINGS
 if dict(os.environ) != ENVIRONMENT:
     os.execve(sys.executable, [sys.executable, *sys.argv], ENVIRONMENT)
 
-import dask  # noqa: E402
-import numpy as np  # noqa: E402
-import pandas as pd  # noqa: E402
+import main_job  # noqa: E402
+import whole_vcf  # noqa: E402
 from inputs import Inputs  # noqa: E402
 
-import zgeno  # noqa: E402
-
-# SeqArray 1.53 with LZMA, which is not packaged for Debian: genotype bytes, and seconds to decode on one core.
-SEQARRAY_BYTES = {"wgs": 11_750_000, "thousand_genomes": 183_772, "reads": 633_739}
-SEQARRAY_DECODE = 1.8
-ZGENO = [sys.executable, "-m", "zgeno"]
-PLINK2 = ["plink2", "--threads", THREADS]
-rows, peaks = [], {}
-
-
-def command(*words):
-    """A runner of a whole process, which notes its peak memory in bytes."""
-
-    def run():
-        # GNU time is a small parent, so the child's peak does not start from this process's memory.
-        done = subprocess.run(["/usr/bin/time", "-f", "%M", *map(str, words)], capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(f"{words} failed:\n{done.stdout}{done.stderr}")
-        peaks[run] = 1024 * int(done.stderr.split()[-1])
-
-    return run
-
-
-def medians(*jobs, repeats):
-    """Take turns, after one untimed round that fills caches."""
-    times = [[] for _ in jobs]
-    for _ in range(1 + repeats):
-        for job, own in zip(jobs, times, strict=True):
-            start = time.perf_counter()
-            job()
-            own.append(time.perf_counter() - start)
-    return [statistics.median(own[1:]) for own in times]
-
-
-def report(work, ours, peer, theirs, target, unit="s"):
-    shown = {"s": "{:.3g} s", "bytes": "{:,.0f} bytes", "GB": "{:.2f} GB"}[unit].format
-    rows.append(target is None or theirs / ours >= target)
-    goal = "" if target is None else f"{target:g}x" + ("" if rows[-1] else ", missed")
-    print(f"| {work} | {shown(ours)} | {peer} {shown(theirs)} | {theirs / ours:.2f}x | {goal} |", flush=True)
-
-
-def size(inputs):
-    for name, label, target in (("wgs", "wgs", 2.5), ("thousand_genomes", "1kg", 1.6), ("reads", "reads", 1.2)):
-        arrays = zgeno.info(inputs.store(getattr(inputs, name)))["arrays"]
-        stored = sum(array["bytes"] for key, array in arrays.items() if key.startswith("call_genotype"))
-        report(f"Genotypes and phase, `{label}`", stored, "SeqArray", SEQARRAY_BYTES[name], target, "bytes")
-
-
-def importing(inputs):
-    ours = command(*ZGENO, "import", inputs.wgs, "-o", "imported.zarr", "--overwrite")
-    times = medians(ours, command(*PLINK2, "--vcf", inputs.wgs, "--out", "imported"), repeats=7)
-    command(*PLINK2, "--pfile", "imported", "--freq", "--out", "imported")()
-    same_frequencies(zgeno.allele_frequencies(zgeno.open_dataset("imported.zarr")), "imported.afreq")
-    report("Import `wgs`, command", times[0], "plink2", times[1], 2)
-    report("Import `wgs`, memory", peaks[ours] / 1e9, "limit", 1, 1, "GB")
-
-
-def million(inputs):
-    ours = command(*ZGENO, "import", inputs.million, "-o", "million.zarr", "--overwrite")
-    ours()
-    ds = zgeno.open_dataset("million.zarr")
-    assert (zgeno.allele_frequencies(ds).variant_allele_number.values == 2_000_000).sum() == 2000
-    report("Import 1,000,000 x 2,000, memory", peaks[ours] / 1e9, "limit", 4, 1, "GB")
-
-
-def decode(inputs):
-    ds = zgeno.open_dataset(inputs.wgs_store)
-    with dask.config.set(num_workers=1):
-        direct = medians(lambda: zgeno.read_genotypes(ds), repeats=7)[0]
-        through_dask = medians(lambda: ds.call_genotype.values, repeats=3)[0]
-    assert np.array_equal(zgeno.read_genotypes(ds), ds.call_genotype.values)
-    report("Decode `wgs` to int8, one core, `read_genotypes`", direct, "SeqArray", SEQARRAY_DECODE, 5)
-    report("The same through Dask, `.values`", through_dask, "SeqArray", SEQARRAY_DECODE, None)
-
-
-def same_frequencies(ours, path):
-    theirs = pd.read_csv(path, sep="\t", dtype={"ALT_FREQS": str}).ALT_FREQS.str.partition(",")[0].astype(float)
-    np.testing.assert_allclose(ours.variant_allele_frequency[:, 1], theirs, atol=1e-6)
-
-
-def frequencies(inputs):
-    half = zgeno.open_dataset(inputs.wgs_store).sample_id.values[::2]
-    Path("half.txt").write_text("\n".join(half))
-    for label, samples, options, target in (("", None, [], 2), (", half the samples", half, ["--keep", "half.txt"], 1)):
-
-        def ours(samples=samples):
-            return zgeno.allele_frequencies(
-                zgeno.select(zgeno.open_dataset(inputs.wgs_store), samples=samples)
-            ).compute()
-
-        times = medians(
-            ours, command(*PLINK2, "--pfile", inputs.wgs_pgen, "--freq", *options, "--out", "f"), repeats=21
-        )
-        same_frequencies(ours(), "f.afreq")
-        report(f"Frequencies, `wgs`{label}, call", times[0], "plink2", times[1], target)
-    ours = command(*ZGENO, "freq", inputs.wgs_store, "-o", "f.tsv", "--overwrite")
-    times = medians(ours, command(*PLINK2, "--pfile", inputs.wgs_pgen, "--freq", "--out", "f"), repeats=3)
-    report("Frequencies, `wgs`, command", times[0], "plink2", times[1], None)
-
-
-def kinship(inputs):
-    ours = command(*ZGENO, "kinship", inputs.wgs_store, "-o", "k.npy", "--overwrite")
-    theirs = command(*PLINK2, "--pfile", inputs.wgs_pgen, "--mac", 1, "--make-rel", "square", "bin", "--out", "k")
-    times = medians(ours, theirs, repeats=1)
-    # The two differ only at the few sites of three or more alleles, where plink2 treats each allele apart.
-    assert np.corrcoef(np.load("k.npy").ravel(), np.fromfile("k.rel.bin"))[0, 1] > 0.99999
-    report("GCTA kinship, `wgs`, command", times[0], "plink2", times[1], 5)
-
-
-def pca(inputs):
-    ours = command(*ZGENO, "pca", inputs.wgs_store, "-o", "p", "--overwrite")
-    theirs = command(*PLINK2, "--pfile", inputs.wgs_pgen, "--maf", 0.01, "--pca", 10, "--out", "p")
-    times = medians(lambda: zgeno.pca(zgeno.open_dataset(inputs.wgs_store)), ours, theirs, repeats=5)
-    scores = [pd.read_csv(name, sep="\t").filter(like="PC").to_numpy() for name in ("p.scores.tsv", "p.eigenvec")]
-    assert abs(np.sum(scores[0] * scores[1], axis=0)[:2]).min() > 0.9999
-    report("10 exact PCs with loadings, `wgs`, call", times[0], "plink2", times[2], 2.5)
-    report("10 exact PCs and their plot, `wgs`, command", times[1], "plink2", times[2], 1.5)
-
-
-def loco(inputs):
-    options = "--pheno", inputs.mouse.with_suffix(".tsv"), "--trait", "trait1", "--no-plots", "--overwrite"
-    ours = command(*ZGENO, "gwas", inputs.store(inputs.mouse), "-o", "g", *options)
-    theirs = command("jamma", "-bfile", inputs.mouse.with_suffix(""), "-lmm", 1, "-loco", "--no-telemetry", "-o", "g")
-    times = medians(ours, theirs, repeats=5)
-    both = pd.read_csv("g.trait1.tsv", sep="\t").merge(
-        pd.read_csv("output/g.assoc.txt", sep="\t"), left_on="variant_id", right_on="rs"
-    )
-    assert len(both) == 10_768
-    np.testing.assert_allclose(both.neg_log_10_p_value, -np.log10(both.p_wald), atol=1e-3)
-    report("LOCO scan, `mouse`, command", times[0], "JAMMA", times[1], 2)
-
-
-def demo(inputs):
-    shutil.rmtree("kernels", ignore_errors=True)
-    job = command("env", f"NUMBA_CACHE_DIR={Path('kernels').resolve()}", *ZGENO, "demo")
-    for label, limit in (("first run, compiling", 90), ("later runs", 10)):
-        start = time.perf_counter()
-        job()
-        report(f"`zgeno demo`, {label}", time.perf_counter() - start, "limit", limit, 1)
-
-
-CASES = {case.__name__: case for case in (size, importing, million, decode, frequencies, kinship, pca, loco, demo)}
+CASES = {case.__name__: case for case in (*main_job.CASES, *whole_vcf.CASES)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -186,4 +42,4 @@ if __name__ == "__main__":
     print("| Work | zgeno | Peer | Ratio | Target |\n|---|---|---|---|---|")
     for name in arguments.names or CASES:
         CASES[name](inputs)
-    sys.exit(not all(rows))
+    sys.exit(not all(measuring.rows))

@@ -3,8 +3,10 @@
 import doctest
 import gzip
 import re
+import shlex
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
@@ -14,6 +16,7 @@ from zgeno.cli.main import run
 from zgeno.variants.simulation import simulate_cohort
 
 FUNCTIONS = [name for name in zgeno.__all__ if name.islower() and not name.startswith("_")]
+PAGES = ["datasets", "fields", "selecting", "exporting", "statistics", "association"]
 
 
 @pytest.fixture(autouse=True)
@@ -34,8 +37,15 @@ def test_docstring(name):
     assert not outcome.failed
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/datasets.md", "docs/statistics.md", "docs/association.md"])
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_page(page):
+    ds = zgeno.open_dataset("cohort.zarr")
+    depths = np.random.default_rng(0).poisson(15, ds.call_genotype.shape)
+    calls = ("variants", "samples")
+    ds = ds.assign(
+        call_AD=((*calls, "alleles"), depths), call_DP=(calls, depths.sum(2)), call_GQ=(calls, depths.max(2))
+    )
+    zgeno.save(ds.assign(variant_DP=ds.call_DP.sum("samples")), "calls.zarr")
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (Path(__file__).parents[1] / page).read_text(), re.DOTALL)
     assert blocks
     names = {}
@@ -44,4 +54,4 @@ def test_page(page):
             exec(code, names)
         for line in code.splitlines():
             if language == "sh" and line.startswith("zgeno "):
-                assert run(line.split()[1:]) == 0
+                assert run(shlex.split(line)[1:]) == 0

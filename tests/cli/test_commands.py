@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import zgeno
-from tests.zoo import calls_of, small_vcf, vcf_of
+from tests.zoo import calls_of, random_vcf, small_vcf, vcf_of
 from zgeno.cli.main import run
 from zgeno.cli.options import storage_options
 
@@ -138,14 +138,17 @@ def test_the_demo_finds_its_variant_and_can_be_run_again(command):
 def test_a_pipe_in_and_a_pipe_that_closes(tmp_path):
     program = [sys.executable, "-m", "zgeno"]
     subprocess.run(
-        [*program, "import", "-", "-o", tmp_path / "s"], input=vcf_of(calls_of("phased", 9000, 2)).encode(), check=True
+        [*program, "import", "-", "-o", tmp_path / "s"],
+        input=vcf_of(calls_of("phased", 70_000, 2)).encode(),
+        check=True,
     )
-    with subprocess.Popen(
-        [*program, "freq", tmp_path / "s"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as process:
-        assert process.stdout.readline().startswith(b"chromosome")
-        process.stdout.close()
-        assert b"rror" not in process.stderr.read()
+    for name, start in (("freq", b"chromosome"), ("export", b"##fileformat")):
+        with subprocess.Popen(
+            [*program, name, tmp_path / "s"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        ) as process:
+            assert process.stdout.readline().startswith(start)
+            process.stdout.close()
+            assert [line for line in process.stderr if not line.startswith(b"Compiling")] == []
 
 
 def test_help_and_info_load_nothing_heavy(cohort):
@@ -159,3 +162,45 @@ def test_help_and_info_load_nothing_heavy(cohort):
 def test_storage_options_keep_keys_as_text():
     found = storage_options(["anon=True", "key=12345", "secret=a=b", 'client_kwargs={"region_name": "x"}'])
     assert found == {"anon": True, "key": "12345", "secret": "a=b", "client_kwargs": {"region_name": "x"}}
+
+
+def test_export_and_copy_take_the_filters(command, viewed):
+    Path("in.vcf").write_text(random_vcf(2))
+    Path("ids").write_text("rs1\nrs2\na3\n")
+    command("import in.vcf -o s --fields ^INFO/PL --codecs archive")
+    options = "-r 1,2 -s ^S3 --ids-file ^ids -f PASS,. -v snps -M3 --where QUAL>0 --min-dp 5 --min-ac 2 --max-maf 0.49"
+    expected = zgeno.select(
+        zgeno.open_dataset("s"),
+        regions="1,2",
+        samples=np.arange(30) != 3,
+        ids="^rs1,rs2,a3",
+        filters="PASS,.",
+        types="snps",
+        max_alleles=3,
+        where="QUAL>0",
+        min_dp=5,
+        min_ac=2,
+        max_maf=0.49,
+    )
+    zgeno.export(expected, "expected.vcf")
+    printed = command(f"export s {options}")
+    assert printed.out == Path("expected.vcf").read_text()
+    assert all(
+        words in printed.err for words in ("Kept 29 samples", "outside the regions", "failing QUAL>0", "calls missing")
+    )
+    command(f"copy s {options} -o copy --compressor zstd")
+    assert zgeno.open_dataset("copy").call_genotype.equals(expected.call_genotype)
+    assert len(command(f"freq s {options}").out.splitlines()) > len(viewed("expected.vcf")) > 0
+    sites = [line.split("\t") for line in command("export s -H -G -s S1,S2 --fields AN").out.splitlines()]
+    assert {len(line) for line in sites} == {8}
+    assert {line[7] for line in sites} <= {".", *(f"AN={number}" for number in range(5))} and sites[0][7] != "."
+    assert "leave no samples" in command("export s --where sample_id=nobody", status=1).err
+
+
+def test_concat_and_merge_undo_a_split(command, cohort):
+    for line in ("-r 1 -o a", "-r 2,3 -o b", "-s S0,S1 -o c", "-s ^S0,S1 -o d"):
+        command(f"copy cohort.zarr {line}")
+    command("concat a b -o ab")
+    assert "200" in command("merge c d -o cd --codecs portable").err
+    for name in ("ab", "cd"):
+        np.testing.assert_array_equal(zgeno.open_dataset(name).call_genotype, cohort.call_genotype)

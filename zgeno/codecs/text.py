@@ -9,6 +9,7 @@ from numcodecs import zstd
 from zgeno.codecs import integers
 from zgeno.codecs.framing import Bytes, require, seal, unseal
 from zgeno.codecs.strings import Strings
+from zgeno.errors import InputError
 from zgeno.kernels import Array, kernel, move
 
 MAX_BYTES = 1 << 31
@@ -18,6 +19,8 @@ _ZERO = ord("0")
 
 def encode(strings: Strings) -> bytes:
     """Code strings of at most MAX_BYTES in all."""
+    if len(strings.data) > MAX_BYTES:
+        raise InputError(f"The text of one field in one chunk exceeds the limit of {MAX_BYTES:,} bytes.")
     layout = np.empty((len(strings), 2), np.int64)  # the stem's length; 1 + where the number goes, or 0
     numbers, stems = np.empty(len(strings), np.int64), np.empty(len(strings.data), np.uint8)
     count, size = _cut_numbers(strings.data, strings.offsets, layout, numbers, stems)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ class Definition:
     kind: Kind
     description: str = ""
     written: str = ""  # as the header has it, with any further attributes
+    more_attrs: Mapping[str, Any] = field(default_factory=dict, compare=False)  # the user's, on its variable
 
     @classmethod
     def parse(cls, category: str, written: str) -> Definition | None:
@@ -80,7 +81,12 @@ class Definition:
 
     @property
     def attrs(self) -> dict[str, Any]:
-        return {"description": self.description, NAME_ATTRIBUTE: self.name, LINE_ATTRIBUTE: self.line}
+        return {
+            **self.more_attrs,
+            "description": self.description,
+            NAME_ATTRIBUTE: self.name,
+            LINE_ATTRIBUTE: self.line,
+        }
 
     @classmethod
     def from_attrs(cls, attrs: Mapping[Any, Any]) -> Definition | None:

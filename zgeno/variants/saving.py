@@ -23,12 +23,13 @@ from zgeno.store.metadata import SUBGROUP, ArraySpec
 from zgeno.store.writing import Draft, create_store
 from zgeno.variants import columns, schema
 from zgeno.variants.batch import Header, Reader, require_distinct
+from zgeno.variants.columns import AS_STORED
 from zgeno.variants.counting import stale_counts
 from zgeno.variants.dataset import as_dataset
 from zgeno.variants.definitions import LINE_ATTRIBUTE, NAME_ATTRIBUTE, FieldChoice
 from zgeno.variants.formats.dataset import DatasetReader, open_as_source
 from zgeno.variants.layout import Layout
-from zgeno.variants.schema import SAMPLES, VARIANTS
+from zgeno.variants.schema import ALLELES, ALT_ALLELES, GENOTYPES, SAMPLES, VARIANTS
 from zgeno.variants.settling import named
 from zgeno.variants.sources import Field, declared_as, field_names, field_of, is_companion
 from zgeno.variants.writer import Profile, Written, plain_spec, write_variants
@@ -100,12 +101,10 @@ def open_for_saving(
     columns.genotypes(ds)
     names = field_names(ds)
     choice.check(names, complete=True)
-    found = (
-        field_of(ds, field, name)
-        for field, name in names.items()
-        if field in choice and declared_as(name, ds.variables[name])
-    )
-    fields = {own.definition.name: own for own in found if _loses_nothing(own)}
+    found = (field_of(ds, field, name) for field, name in names.items() if field in choice and _is_of_vcf(ds, name))
+    fields = {
+        own.definition.name: _with_attrs(own, ds.variables[own.source.name]) for own in found if _loses_nothing(own)
+    }
     header, reader = open_as_source(ds, fields, stale_counts(ds, fields, renew_counts))
     require_distinct(header.samples, "The dataset")
     header.attrs = _as_json(ds.attrs, "the dataset")
@@ -133,9 +132,26 @@ def write_store(
         write_variants(draft, header, reader, [], profile, partial(_write_others, others))
 
 
+def _is_of_vcf(ds: xr.Dataset, name: str) -> bool:
+    """A field that zgeno imported, or that another converter did and gave VCF Zarr's axes."""
+    variable, (prefix, _, key) = ds.variables[name], name.partition("_")
+    axes = {VARIANTS, SAMPLES, ALLELES, ALT_ALLELES, GENOTYPES, f"{'FORMAT' if prefix == 'call' else 'INFO'}_{key}_dim"}
+    foreign = (
+        "vcf_zarr_version" in ds.attrs and "description" in variable.attrs and NAME_ATTRIBUTE not in variable.attrs
+    )
+    return bool(declared_as(name, variable)) or (
+        foreign and AS_STORED not in variable.encoding and not key.islower() and set(variable.dims) <= axes
+    )
+
+
 def _loses_nothing(field: Field) -> bool:
     """VCF's floats have 32 bits."""
     return field.source.kind is not Kind.FLOAT or field.source.variable.dtype.itemsize <= 4
+
+
+def _with_attrs(field: Field, variable: xr.Variable) -> Field:
+    attrs = {key: value for key, value in variable.attrs.items() if key not in _OF_FIELDS}
+    return replace(field, definition=replace(field.definition, more_attrs=_as_json(attrs, repr(field.source.name))))
 
 
 def _storable(name: str, variable: xr.Variable) -> xr.Variable:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from zgeno.codecs import dense
@@ -73,8 +74,8 @@ class Source:
         values = schema.unsqueezed(columns.rows_of(self.variable, variants), dims)
         mask = None if self.mask is None else schema.unsqueezed(columns.rows_of(self.mask, variants) != 0, dims)
         cells = dense.cells_of(self._typed(values), mask if values.dtype.kind != "f" else _or_nan(mask, values))
-        if not self.as_stored:  # masking fills the padding too
-            cells = _without_missing_tails(cells) if self.name != schema.ALLELE else cells
+        if not self.as_stored and self.name != schema.ALLELE and _was_masked(values):  # which fills the padding too
+            cells = _without_missing_tails(cells)
         return cells.only(~cells.blank(cells.kind.missing))
 
     def _typed(self, values: Array) -> Array:
@@ -95,6 +96,12 @@ class Source:
 
 
 _QUIET = 1 << 22  # the bit that arithmetic sets in a NaN
+
+
+def _was_masked(values: Array) -> bool:
+    if values.dtype == np.float32:
+        return bool((np.isnan(values) & (values.view(np.int32) & 3 == 0)).any())
+    return values.dtype.kind in "fO" and bool(pd.isna(values).any())
 
 
 def _or_nan(mask: Array | None, values: Array) -> Array | None:

@@ -17,7 +17,7 @@ from zgeno.store.locations import Location
 from zgeno.store.scanning import scan
 from zgeno.variants import schema
 from zgeno.variants.batch import Batch, Categories, Header
-from zgeno.variants.definitions import FORMAT, Definition, FieldChoice
+from zgeno.variants.definitions import FORMAT, GT, Definition, FieldChoice, is_per_sample
 from zgeno.variants.formats import lengths
 from zgeno.variants.formats import vcf_tokens as tk
 from zgeno.variants.formats.fields import Fields
@@ -55,6 +55,10 @@ def _estimate_sizes(header: Header, file: TextFile, first: int, choice: FieldCho
         keys = b"".join(columns[tk.FORMAT :]).decode(errors="replace").split(":")
         header.has_call_fields |= any(f"{FORMAT}/{key}" in choice for key in keys if key not in ("GT", ".", ""))
     header.site_bytes = int(np.median(site_bytes or [0]))
+    if any(is_per_sample(name) and name != GT and name in choice for name in header.fields):  # in the records between
+        header.has_call_fields |= int(file.sizes.sum()) / max(
+            1, file.records - first
+        ) > 2 * header.site_bytes + 5 * len(header.samples)
 
 
 @dataclass(frozen=True)
