@@ -1,29 +1,64 @@
-"""The ways that a large text input is packed, and unpacking any piece of one."""
+"""The ways that a large input is packed, and unpacking any piece of one."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from enum import Enum
 from gzip import BadGzipFile
 from typing import Any
 
+import numpy as np
 from numcodecs import zstd
 from zlib_ng import zlib_ng
 
 from zgeno.errors import InputError
+from zgeno.kernels import Array
+from zgeno.store.locations import Location
 
 GZIP_MAGIC = b"\x1f\x8b"
 BGZF_HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00(..)", re.DOTALL)
 BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 BGZF_BLOCK_BYTES = 1 << 16
+_READ_BYTES = 1 << 23
 
 
 class Packing(Enum):
-    """How the pieces of a text are stored. Each can be unpacked without those before it."""
+    """How the pieces of an input are stored. Each can be unpacked without those before it."""
 
     PLAIN = "plain"
     BGZF = "bgzf"
     SPOOL = "zstd"
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """An input in pieces, none of them empty."""
+
+    data: Location
+    name: str
+    packing: Packing
+    starts: Array  # of each piece, in `data`
+    stops: Array
+    sizes: Array  # of each piece, unpacked
+
+    def packed(self, first: int, stop: int) -> Iterator[tuple[int, memoryview]]:
+        """Each piece's stored bytes, read several at a time."""
+        while first < stop:
+            base = int(self.starts[first])
+            end = min(stop, max(first + 1, int(np.searchsorted(self.stops, base + _READ_BYTES, "right"))))
+            data = memoryview(self.data.read(base, int(self.stops[end - 1])))
+            if len(data) != self.stops[end - 1] - base:
+                raise InputError(f"{self.name} changed while it was being read.")
+            for piece in range(first, end):
+                yield piece, data[self.starts[piece] - base : self.stops[piece] - base]
+            first = end
+
+    def unpacked(self, piece: int) -> Array:
+        ((_, packed),) = self.packed(piece, piece + 1)
+        text = np.empty(self.sizes[piece], np.uint8)
+        unpack(self.packing, packed, text.data, self.name)
+        return text
 
 
 def inflating(source: Any) -> Any:

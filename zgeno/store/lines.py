@@ -9,13 +9,11 @@ import numpy as np
 from zgeno.errors import InputError
 from zgeno.kernels import Array, kernel, lowest_one, match_64, matches, without_lowest_one
 from zgeno.store import compression
-from zgeno.store.compression import Packing
-from zgeno.store.locations import Location
+from zgeno.store.compression import Pieces
 
 NEWLINE, RETURN, TAB, SPACE = b"\n\r\t "
 MAX_LINE_BYTES = 1 << 30
 SLACK = 128  # bytes past the last line that a kernel may load
-_READ_BYTES = 1 << 23
 
 
 class Lines(NamedTuple):
@@ -29,15 +27,9 @@ class Lines(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class TextFile:
+class TextFile(Pieces):
     """A text in pieces, with the counts that the scan found."""
 
-    data: Location
-    name: str
-    packing: Packing
-    starts: Array  # of each piece, in `data`
-    stops: Array
-    sizes: Array  # of each piece's text
     opens_line: Array  # whether a piece, or the end of the text, follows a newline
     lines_before: Array
     records_before: Array
@@ -52,7 +44,7 @@ class TextFile:
             return
         first, last = (int(piece) - 1 for piece in np.searchsorted(self.records_before, [start, stop], "right"))
         text, held = np.empty(0, np.uint8), 0
-        for piece, packed in self._packed(first, min(last + 1, len(self.sizes))):
+        for piece, packed in self.packed(first, min(last + 1, len(self.sizes))):
             number, begin, end = int(self.lines_before[piece]) + 1, 0, held + int(self.sizes[piece])
             if held > MAX_LINE_BYTES:
                 raise InputError(f"{self.name}, line {number}: longer than the limit of {MAX_LINE_BYTES:,} bytes.")
@@ -82,18 +74,6 @@ class TextFile:
             for number, line in enumerate(lines.text[lines.start : lines.stop].tobytes().split(b"\n"), lines.number):
                 if line and line[0] != RETURN:
                     yield number, line.rstrip(b"\r")
-
-    def _packed(self, first: int, stop: int) -> Iterator[tuple[int, memoryview]]:
-        """Each piece's stored bytes, read several at a time."""
-        while first < stop:
-            base = int(self.starts[first])
-            end = min(stop, max(first + 1, int(np.searchsorted(self.stops, base + _READ_BYTES, "right"))))
-            data = memoryview(self.data.read(base, int(self.stops[end - 1])))
-            if len(data) != self.stops[end - 1] - base:
-                raise InputError(f"{self.name} changed while it was being read.")
-            for piece in range(first, end):
-                yield piece, data[self.starts[piece] - base : self.stops[piece] - base]
-            first = end
 
 
 @kernel

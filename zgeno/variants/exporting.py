@@ -24,7 +24,9 @@ from zgeno.variants.counting import COUNTS, stale_counts
 from zgeno.variants.dataset import as_dataset
 from zgeno.variants.definitions import FieldChoice, is_per_sample
 from zgeno.variants.formats import index
+from zgeno.variants.formats.bcf_writer import BcfEncoder
 from zgeno.variants.formats.dataset import DatasetReader, open_as_source
+from zgeno.variants.formats.plink_writer import write_fileset
 from zgeno.variants.formats.vcf_writer import VcfEncoder
 from zgeno.variants.sources import field_names, field_of
 
@@ -40,7 +42,7 @@ class Encoder(Protocol):
     def records(self, batch: Batch) -> Iterator[tuple[memoryview, Array]]: ...
 
 
-_ENCODERS: dict[str, Callable[[Header], Encoder]] = {"vcf": VcfEncoder, "vcf.gz": VcfEncoder}
+_ENCODERS: dict[str, Callable[[Header], Encoder]] = {"vcf": VcfEncoder, "vcf.gz": VcfEncoder, "bcf": BcfEncoder}
 
 
 def export(
@@ -67,7 +69,7 @@ def export(
     format
         ``"vcf"``, ``"vcf.gz"``, ``"bcf"`` or ``"bed"``, where the name does not tell. Standard output gets ``"vcf"``.
     fields
-        The INFO and FORMAT fields to write, as for `import_variants`.
+        The INFO and FORMAT fields to write, as for `import_variants`. PLINK holds none.
     level
         Of compression, from 0 to 9. The default is the fastest; 6 is a quarter smaller.
     header
@@ -93,6 +95,9 @@ def export(
     if not header and format not in ("vcf", "vcf.gz"):
         raise InputError("Only VCF can be written without its header.")
     choice.check([*names, *COUNTS], complete=True)
+    if format == "bed":
+        write_fileset(ds, url, overwrite, storage_options)
+        return
     wanted = [
         field for field in names if field in choice and (ds.sizes.get(schema.SAMPLES, 1) or not is_per_sample(field))
     ]

@@ -10,18 +10,27 @@ from dataclasses import replace
 from itertools import compress
 
 from zgeno.errors import InputError
+from zgeno.store import scanning
 from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.store.writing import create_store
 from zgeno.variants.batch import Header, Reader
 from zgeno.variants.concatenation import concatenate, unite_headers
 from zgeno.variants.definitions import GT, Definition, FieldChoice
-from zgeno.variants.formats import plink, vcf
+from zgeno.variants.formats import bcf, bcf_framing, plink, vcf
 from zgeno.variants.writer import Profile, write_variants
 
 log = logging.getLogger(__name__)
 
-_OPENERS: dict[str, Callable[..., Sequence[tuple[Header, Reader]]]] = {"vcf": vcf.open_vcfs, "bed": plink.open_filesets}
-_SUFFIXES = {"vcf": (".vcf", ".gvcf", ".vcf.gz", ".gvcf.gz", ".vcf.bgz", ".vcf.bgzf"), "bed": plink.SUFFIXES}
+_OPENERS: dict[str, Callable[..., Sequence[tuple[Header, Reader]]]] = {
+    "vcf": vcf.open_vcfs,
+    "bcf": bcf.open_bcfs,
+    "bed": plink.open_filesets,
+}
+_SUFFIXES = {
+    "vcf": (".vcf", ".gvcf", ".vcf.gz", ".gvcf.gz", ".vcf.bgz", ".vcf.bgzf"),
+    "bcf": (".bcf", ".bcf.gz"),
+    "bed": plink.SUFFIXES,
+}
 
 
 def import_variants(
@@ -35,17 +44,17 @@ def import_variants(
     overwrite: bool = False,
     storage_options: StorageOptions = None,
 ) -> None:
-    """Import VCF or PLINK files into a new store.
+    """Import VCF, BCF or PLINK files into a new store.
 
     Parameters
     ----------
     inputs
-        Paths or URLs of VCF files (plain, gzip or bgzip; ``"-"`` is standard input) or of PLINK ``.bed`` files.
+        Paths or URLs of VCF or BCF files (plain, gzip or bgzip), or of PLINK ``.bed`` files. ``"-"`` is standard input.
         Several files must have the same samples, in any order. Their variants are stored in the order given.
     store
         Path or URL of the store to make.
     format
-        ``"vcf"`` or ``"bed"``, where the names do not tell.
+        ``"vcf"``, ``"bcf"`` or ``"bed"``, where the names do not tell. A pipe is known by its first bytes.
     fields
         The INFO and FORMAT fields to keep, such as ``"DP,INFO/AF"``, or after ``^`` those to leave out. ``INFO`` and
         ``FORMAT`` stand for all of theirs, and ``GT`` for genotypes alone. By default, all.
@@ -79,7 +88,11 @@ def import_variants(
     if any(place and place.startswith(target + "/") for place in places):
         raise InputError("An input lies inside the store's folder. Choose another name for the store.")
 
-    with create_store(store, {"inputs": names, "format": formats}, overwrite, storage_options) as draft:
+    with create_store(store, {"inputs": names, "format": list(formats)}, overwrite, storage_options) as draft:
+        for number, source in enumerate(sources):
+            if not format and formats[number] != "bed" and scanning.is_stream(source):
+                sources[number] = spool = scanning.spool(source, draft.scratch / f"stream{number}", _survey_for)
+                formats[number] = "bcf" if bcf_framing.is_bcf(spool.head) else "vcf"
         opened = {
             own: iter(_OPENERS[own](list(compress(sources, map(own.__eq__, formats))), draft.scratch / own, choice))
             for own in dict.fromkeys(formats)
@@ -105,7 +118,12 @@ def _chosen(header: Header, choice: FieldChoice) -> dict[str, Definition]:
     return {name: own for name, own in header.fields.items() if name in choice or name == GT}
 
 
+def _survey_for(head: bytes) -> scanning.Survey:
+    return bcf_framing.survey if bcf_framing.is_bcf(head) else scanning.count_lines
+
+
 def _format_of(source: Location | None) -> str:
+    """A stream passes for VCF until it is read."""
     if source is None:
         return "vcf"
     for name, suffixes in _SUFFIXES.items():
@@ -113,8 +131,10 @@ def _format_of(source: Location | None) -> str:
             return name
     if source.is_local and os.path.exists(source.path + ".bed"):
         return "bed"
+    if scanning.is_stream(source):
+        return "vcf"
     source.size()
     raise InputError(
-        f"The name {source.name} does not tell its format. zgeno imports VCF (.vcf, .vcf.gz) and PLINK (.bed); "
-        "say which with --format vcf or --format bed."
+        f"The name {source.name} does not tell its format. zgeno imports VCF (.vcf, .vcf.gz), BCF (.bcf) and PLINK "
+        "(.bed); say which with --format vcf, --format bcf or --format bed."
     )

@@ -1,0 +1,206 @@
+"""Writing a PLINK 1 fileset: `.bed`, `.bim` and `.fam`."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xarray as xr
+
+from zgeno.codecs.block import MISSING, PADDING, Block
+from zgeno.codecs.cells import Cells
+from zgeno.codecs.strings import Strings
+from zgeno.errors import InputError, examples
+from zgeno.kernels import Array, bit, count_ones, int64, kernel, low_bits, store_word, uint64
+from zgeno.store import parallel
+from zgeno.store.lines import SPACE
+from zgeno.store.locations import StorageOptions
+from zgeno.store.outputs import STANDARD_OUTPUT, Outputs
+from zgeno.variants import columns, schema
+from zgeno.variants.batch import Batch
+from zgeno.variants.formats.dataset import DatasetReader, open_as_source
+from zgeno.variants.formats.plink import MAGIC, SUFFIXES
+from zgeno.variants.formats.refusals import cannot_hold
+
+log = logging.getLogger(__name__)
+
+PIECE_CALLS = 1 << 23
+_AHEAD = 16
+_MOST_POSITION = (1 << 31) - 2
+_NO_ONE, _UNKNOWN = "0", "-9"
+_SEXES = {**dict.fromkeys(("1", "m", "male"), "1"), **dict.fromkeys(("2", "f", "female"), "2")}
+_PHENOTYPE = re.compile("sample_phenotype([1-9][0-9]{0,3})?")
+_UNREAD = schema.PHASED, schema.MIXED_PHASE, schema.FILTER, schema.QUALITY
+_FIRST_SLOTS = uint64(0x5555_5555_5555_5555)
+
+
+class _Piece(NamedTuple):
+    bed: Array
+    bim: bytes
+    haploid_calls: int
+    half_calls: int
+
+
+def write_fileset(ds: xr.Dataset, url: str, overwrite: bool, storage_options: StorageOptions) -> None:
+    """`url` names the `.bed` file, or is what the three names start with."""
+    if url == STANDARD_OUTPUT or url.startswith(("/dev/stdout", "/dev/null", "/dev/fd/")):
+        raise InputError("A PLINK fileset is three files, so it cannot go to a stream. Name one, as in -o study.bed.")
+    given = url[-4:] if url.lower().endswith(SUFFIXES) else ""
+    bed, bim, fam = (url.removesuffix(given) + (own.upper() if given.isupper() else own) for own in SUFFIXES)
+    outputs = Outputs([bed, bim, fam], overwrite, storage_options)
+    header, reader = open_as_source(ds.drop_vars(_UNREAD, errors="ignore"), {})
+    samples, haploid, half = _fam(ds, header.samples), 0, 0
+    pieces = parallel.in_order(partial(_pieces, reader, header.plink_codes), reader.ranges(), "Exporting", _AHEAD)
+    with outputs, outputs.open(bed) as calls, outputs.open(bim) as sites, outputs.open(fam) as people, closing(pieces):
+        people.write(samples)
+        calls.write(MAGIC)
+        for piece in pieces:
+            calls.write(piece.bed.data)
+            sites.write(piece.bim)
+            haploid, half = haploid + piece.haploid_calls, half + piece.half_calls
+    if haploid:
+        log.warning("PLINK has no haploid calls, so %s were written as homozygous.", f"{haploid:,}")
+    if half:
+        log.warning("PLINK has no half calls, such as 0/., so %s were written as missing.", f"{half:,}")
+
+
+def _fam(ds: xr.Dataset, names: list[str]) -> bytes:
+    if not names:
+        raise InputError("A PLINK fileset needs at least one sample. Export VCF instead.")
+
+    def words(name: str, missing: str) -> list[str]:
+        column = columns.column(ds, name, (schema.SAMPLES,))
+        if column is None:
+            return [missing] * len(names)
+        values = column.values + 1 if column.dtype == bool else column.values  # PLINK's control is 1, and its case 2
+        if values.dtype.kind == "f":
+            values = np.array([word.removesuffix(".0") for word in values.astype(str)], object)
+            values[values == "nan"] = ""
+        return [missing if word in ("", schema.MISSING_TEXT) else word for word in columns.as_text(values)]
+
+    family, father, mother = (words(f"sample_{name}", _NO_ONE) for name in ("family", "father", "mother"))
+    numbers = [int(found[1] or 1) for name in ds.variables if (found := _PHENOTYPE.fullmatch(str(name)))]
+    phenotypes = [f"sample_phenotype{number if number > 1 else ''}" for number in range(1, max(numbers, default=1) + 1)]
+    table = {
+        "sample_family": family,
+        schema.SAMPLE_ID: _own_ids(names, family, {*father, *mother}),
+        "sample_father": father,
+        "sample_mother": mother,
+        "sample_sex": [_SEXES.get(word.lower(), _NO_ONE) for word in words("sample_sex", _NO_ONE)],
+        **{name: words(name, _UNKNOWN) for name in phenotypes},
+    }
+    for name, own in table.items():
+        if bad := [word for word in own if word.split() != [word]]:
+            raise InputError(
+                f"PLINK cannot hold names that are empty or have white space, and {name} has {examples(bad)}. "
+                "Rename them."
+            )
+    return "".join("\t".join(row) + "\n" for row in zip(*table.values(), strict=True)).encode()
+
+
+def _own_ids(names: list[str], families: list[str], parents: set[str]) -> list[str]:
+    """Undo FID_IID, which import makes only of IIDs that repeat, and never of a parent's."""
+    parts = [name.removeprefix(family + "_") for name, family in zip(names, families, strict=True)]
+    is_joined = all(part and part != name for part, name in zip(parts, names, strict=True))
+    return parts if is_joined and len(set(parts)) < len(parts) and parents.isdisjoint(names) else names
+
+
+def _pieces(reader: DatasetReader, from_plink: bool, bounds: tuple[int, int]) -> Iterator[_Piece]:
+    for batch in reader.batches(*bounds):
+        block, bim = batch.calls[schema.GENOTYPE], _bim(batch, from_plink)
+        step, row_bytes = max(1, PIECE_CALLS // block.samples), (block.samples + 3) // 4
+        for start in range(0, batch.variants, step):
+            stop = min(start + step, batch.variants)
+            own, first = (block, start) if block.ploidy <= 2 else (_diploid(batch, start, stop), 0)
+            bed = np.empty((stop - start) * row_bytes + 8, np.uint8)
+            counts = _pack(own, first, stop - start, bed)
+            yield _Piece(bed[:-8], b"" if start else bim, *counts)
+
+
+def _diploid(batch: Batch, start: int, stop: int) -> Block:
+    """Some variants of a block that has room for longer calls."""
+    calls = batch.calls[schema.GENOTYPE].take_variants(np.arange(start, stop)).to_dense()
+    if (longer := (calls[:, :, 2:] != PADDING).any(axis=(1, 2))).any():
+        problem = "it has a call of more than two alleles. Leave out such samples or regions, or export VCF."
+        raise cannot_hold("PLINK", batch, start + int(np.argmax(longer)), problem)
+    return Block.from_dense(calls[:, :, :2])
+
+
+def _bim(batch: Batch, from_plink: bool) -> bytes:
+    """What came from PLINK gets back PLINK 1's marks for no ALT and no position."""
+    alleles, contigs, positions = (batch.columns[name] for name in (schema.ALLELE, schema.CONTIG, schema.POSITION))
+
+    def refuse(faulty: Array, problem: str) -> None:
+        if faulty.any():
+            raise cannot_hold("PLINK", batch, int(np.argmax(faulty)), problem)
+
+    def words(what: str, cells: Cells, missing: str) -> pa.Array:
+        cells = cells.widened(np.ones(batch.variants, np.int32))
+        assert cells.words is not None
+        own = cells.words.take(np.maximum(cells.values[:, 0], -1))
+        spaced = np.zeros(batch.variants, bool)
+        spaced[np.searchsorted(own.offsets, np.flatnonzero(own.data <= SPACE), "right") - 1] = True
+        refuse(spaced, f"its {what} {own[int(np.argmax(spaced))][:60]!r} has white space. Rename it, or export VCF.")
+        text = pa.LargeStringArray.from_buffers(len(own), pa.py_buffer(own.offsets), pa.py_buffer(own.data))
+        return pc.if_else(np.diff(own.offsets) > 0, text, missing)
+
+    refuse(alleles.widths > 2, "it has more than one ALT. Leave such sites out with --max-alleles 2.")
+    refuse(positions > _MOST_POSITION, f"its position is beyond {_MOST_POSITION:,}. Export VCF instead.")
+    names = Cells.of_words(Strings.from_objects(np.array(contigs.names, object))).take_variants(contigs.codes)
+    numbers = (
+        np.nan_to_num(batch.columns.get(schema.CENTIMORGANS, np.zeros(batch.variants, int))),
+        np.where(positions < 0, int(_UNKNOWN) * from_plink, positions),
+    )
+    lines = pc.binary_join_element_wise(
+        words("contig", names, _NO_ONE),
+        words("ID", batch.columns[schema.ID].layers(0, 1), schema.MISSING_TEXT),
+        *(pa.array(own).cast(pa.large_string()) for own in numbers),
+        words("ALT", alleles.layers(1, 2), _NO_ONE if from_plink else schema.MISSING_TEXT),
+        words("REF", alleles.layers(0, 1), schema.MISSING_TEXT),
+        pa.scalar("\t", pa.large_string()),
+    )
+    whole = pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), pa.scalar("\n", pa.large_string()))
+    return bytes(whole[0].as_buffer()) + b"\n"
+
+
+@kernel
+def _pack(block: Block, start: int, count: int, out: Array) -> tuple[int, int]:
+    """Write rows of the `.bed`, and up to eight bytes more. Returns how many calls were haploid, and how many half.
+
+    A diploid block's slots are numbered as a row's bits are. So each value's slots are marked in a bitmap, and the
+    codes of 32 calls follow from one word of each.
+    """
+    row_bytes, bits, shift = (block.samples + 3) // 4, 2 * block.samples, uint64(2 - block.ploidy)
+    marks = np.empty((2 - PADDING, (bits + 63) // 64), np.uint64)  # by value, from PADDING to ALT
+    haploid = half = 0
+    for row in range(count):
+        variant = start + row
+        marks[:] = 0
+        for own in range(block.first_row[variant], block.first_row[variant + 1]):
+            marked = marks[block.allele[own] - PADDING]
+            for slot in block.carriers[block.first_carrier[own] : block.first_carrier[own + 1]]:
+                marked[(slot << shift) >> uint64(6)] |= bit(int64(slot << shift))
+        if block.background[variant]:
+            for word in range(marks.shape[1]):
+                listed = marks[0, word] | marks[1, word] | marks[2, word] | marks[3, word]
+                marks[min(block.background[variant], 1) - PADDING, word] |= ~listed
+        padding, missing, alt = marks[0], marks[MISSING - PADDING], marks[1 - PADDING]
+        for word in range(marks.shape[1]):
+            used = low_bits(bits - 64 * word) & _FIRST_SLOTS
+            single = used if shift else padding[word] >> uint64(1) & used
+            no_first, no_second = (missing[word] | padding[word]) & used, missing[word] >> uint64(1) & used & ~single
+            first = alt[word] & used
+            second = first & single | alt[word] >> uint64(1) & used & ~single
+            absent = no_first | no_second
+            haploid += count_ones(single & ~absent)
+            half += count_ones((no_first ^ no_second) & ~single)
+            low, high = absent | used & ~(first | second), used & ~absent & ~(first & second)
+            store_word(out, row * row_bytes + 8 * word, low | high << uint64(1))
+    return haploid, half
