@@ -1,4 +1,4 @@
-"""A BCF file gives the store that its VCF gives, a BCF export reads as the VCF export, and indexes find every record."""
+"""A BCF file gives the store of its VCF, a BCF export reads as the VCF export, and indexes find every record."""
 
 import gzip
 import io
@@ -115,10 +115,12 @@ def test_genotypes_go_both_ways(kind, version, imported, exported, converted, tm
     text = vcf_of(calls, phased).replace("4.3", version, 1)
     expected = imported(text)
     assert_same_store(imported(converted(text)), expected)  # an old htslib leaves each first allele unphased
-    with pysam.VariantFile(tmp_path / "imported0.vcf") as source:
-        with pysam.VariantFile(tmp_path / "new.bcf", "wb", header=source.header) as copy:
-            for own in source:
-                copy.write(own)
+    with (
+        pysam.VariantFile(tmp_path / "imported0.vcf") as source,
+        pysam.VariantFile(tmp_path / "new.bcf", "wb", header=source.header) as copy,
+    ):
+        for own in source:
+            copy.write(own)
     assert_same_store(imported(tmp_path / "new.bcf"), expected)
     assert pysam_text(exported(expected, ".bcf")) == pysam_text(tmp_path / "imported0.vcf")
 
@@ -133,7 +135,7 @@ def test_each_allele_keeps_its_phase(imported, exported, tmp_path):
         exported(imported(declared("1 1 . A C . . . GT |0/1 0/1")), ".bcf")
 
 
-def test_public_files_go_both_ways(public, imported, exported, converted, viewed, peer):
+def test_public_files_go_both_ways(public, imported, exported, viewed):
     paths = [path for folder in ("real", "edge", "spec/passed") for path in sorted((public / "vcf" / folder).iterdir())]
     for path in paths:
         ds = imported(path)
@@ -318,6 +320,16 @@ def test_a_random_export_reads_as_the_vcf_export(seed, imported, exported, viewe
         assert len(gzip.decompress(path.read_bytes())) <= len(converted(text.read_text()).read_bytes())
 
 
+@pytest.mark.parametrize("suffix", [".vcf", ".bcf"])
+def test_sites_are_exported_without_their_calls(suffix, imported, exported, viewed, peer):
+    ds = imported(declared("1 5 . A C . . DP=3 GT:AD 0/1:1,2 1/1:0,3"))
+    path = exported(ds, suffix, genotypes=False)
+    assert viewed(path) == viewed(exported(ds), "-G")
+    assert "FORMAT" not in peer("bcftools", "view", "-h", path)
+    subset = exported(zgeno.select(ds, samples=["B"]), suffix, genotypes=False)
+    assert viewed(subset) == viewed(exported(ds), "-G", "-s", "B")
+
+
 def test_a_dataset_built_in_memory_is_exported(exported, viewed):
     ds = dataset_of(calls_of("many_alleles", 20, 5))
     ds["variant_note"] = "variants", np.array(["a;b", "c\td"] * 10, object)
@@ -396,7 +408,7 @@ def test_a_query_through_the_index_equals_a_scan(suffix, contigs, farthest, impo
             assert [own.id for own in file.fetch(contig, start - 1, stop)] == expected
             if number < 8:
                 region = f"{contig}:{start}-{stop}"
-                assert peer("bcftools", "query", "-f", "%ID\n", "-r", region, path).split() == expected
+                assert [row[2] for row in records_in(peer("bcftools", "view", "-r", region, path))] == expected
                 assert [row[2] for row in records_in(peer("tabix", path, region))] == expected
 
 

@@ -10,7 +10,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any, NamedTuple, TypeAlias
@@ -165,17 +165,18 @@ class _Tail(io.RawIOBase):
 def _open_text(source: Location | None, name: str) -> Iterator[Any]:
     if source is None and sys.stdin.isatty():
         raise InputError("Standard input is a terminal. Pipe a file into it, or name one.")
-    stream = sys.stdin.buffer if source is None else source.fs.open(source.path, "rb")
-    try:
+    with nullcontext(sys.stdin.buffer) if source is None else _open(source) as stream:
         head = stream.read(_HEAD_BYTES)
         raw = _Tail(head, stream)
         with compression.reporting_damage(name):
             yield io.BufferedReader(compression.inflating(raw) if head.startswith(GZIP_MAGIC) else raw)
         if BGZF_HEADER.match(head):
             compression.check_bgzf_end(raw.tail, name)
-    finally:
-        if source is not None:
-            stream.close()
+
+
+def _open(source: Location) -> IO[bytes]:
+    with source.as_input():  # fsspec would seek, which a pipe cannot
+        return open(source.path, "rb") if source.is_local else source.fs.open(source.path, "rb")
 
 
 def spool(source: Location | None, place: Location, survey_for: Callable[[bytes], Survey]) -> Spool:

@@ -6,12 +6,14 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import xarray as xr
 
+from zgeno.codecs.block import Block
 from zgeno.errors import InputError, unknown_name
 from zgeno.kernels import Array
 from zgeno.store import bgzf, parallel
@@ -53,6 +55,7 @@ def export(
     fields: str | Sequence[str] | None = None,
     level: int = bgzf.DEFAULT_LEVEL,
     header: bool = True,
+    genotypes: bool = True,
     renew_counts: bool | None = None,
     overwrite: bool = False,
     storage_options: StorageOptions = None,
@@ -74,6 +77,8 @@ def export(
         Of compression, from 0 to 9. The default is the fastest; 6 is a quarter smaller.
     header
         Whether VCF text starts with its header.
+    genotypes
+        Whether to write the samples' columns. Without them, AC and AN still count the dataset's samples.
     renew_counts
         Count INFO/AC and INFO/AN again. By default they are if samples were chosen or genotypes changed.
     overwrite
@@ -94,18 +99,34 @@ def export(
         raise InputError(f"The level is {level}, but must be from 0 to 9.")
     if not header and format not in ("vcf", "vcf.gz"):
         raise InputError("Only VCF can be written without its header.")
+    if not genotypes and format == "bed":
+        raise InputError("A PLINK fileset cannot be written without its genotypes.")
     choice.check([*names, *COUNTS], complete=True)
     if format == "bed":
         write_fileset(ds, url, overwrite, storage_options)
         return
-    wanted = [
-        field for field in names if field in choice and (ds.sizes.get(schema.SAMPLES, 1) or not is_per_sample(field))
-    ]
+    has_calls = genotypes and ds.sizes.get(schema.SAMPLES, 1)
+    wanted = [field for field in names if field in choice and (has_calls or not is_per_sample(field))]
     chosen = {field: field_of(ds, field, names[field]) for field in wanted}
-    about, reader = open_as_source(
-        ds, chosen, stale_counts(ds, chosen, renew_counts, list(filter(choice.__contains__, COUNTS)))
-    )
-    _write_records(url, format, about, reader, level, header, overwrite, storage_options)
+    renewed = stale_counts(ds, chosen, renew_counts, list(filter(choice.__contains__, COUNTS)))
+    about, reader = open_as_source(ds if genotypes or renewed else ds.isel({schema.SAMPLES: []}), chosen, renewed)
+    if not genotypes:
+        about.samples, about.fields = [], {name: own for name, own in about.fields.items() if not own.per_sample}
+    encoder = _ENCODERS[format](about)
+    encoder = encoder if genotypes else _SitesOnly(encoder)
+    _write_records(url, format, about, encoder, reader, level, header, overwrite, storage_options)
+
+
+@dataclass(frozen=True)
+class _SitesOnly:
+    encoder: Encoder
+
+    def preamble(self) -> bytes:
+        return self.encoder.preamble()
+
+    def records(self, batch: Batch) -> Iterator[tuple[memoryview, Array]]:
+        nobody = Block.uniform(np.zeros(batch.variants), 0, 1)
+        return self.encoder.records(replace(batch, calls=dict.fromkeys(batch.calls, nobody)))
 
 
 def _format_of(url: str, format: str | None) -> str:
@@ -131,13 +152,14 @@ def _write_records(
     url: str,
     format: str,
     header: Header,
+    encoder: Encoder,
     reader: DatasetReader,
     level: int,
     with_header: bool,
     overwrite: bool,
     storage_options: StorageOptions,
 ) -> None:
-    encoder, packs = _ENCODERS[format](header), format != "vcf"
+    packs = format != "vcf"
     outputs = Outputs([url], overwrite, storage_options)
     indexes = [url + suffix for suffix in (index.TABIX, index.CSI)] if packs and outputs.is_file(url) else []
     outputs.add(indexes, optional=True)
