@@ -162,10 +162,15 @@ def test_odd_entries_go_both_ways(imported, exported, converted, viewed):
     assert lines_of(exported(imported(exported(ds, ".bcf")))) == lines_of(exported(ds))
 
 
-@pytest.mark.parametrize("options", [["-G"], ["-s", "S1,S3", "-I", "-t", "X"], ["-h"], ["-t", "2"]])
+@pytest.mark.parametrize("options", [["-s", "S1,S3", "-I", "-t", "X"], ["-h"], ["-t", "2"]])
 def test_what_bcftools_leaves_of_a_file(options, imported, converted, peer):
     path = converted(random_vcf(5), *options)
     assert_same_store(imported(path), imported(peer("bcftools", "view", "--no-version", path)))
+
+
+def test_a_file_without_samples(imported, exported, converted, viewed):
+    path = converted(random_vcf(5), "-G")
+    assert viewed(exported(imported(path))) == viewed(path)
 
 
 def test_fields_are_chosen_and_still_give_lengths(imported, converted):
@@ -328,6 +333,16 @@ def test_sites_are_exported_without_their_calls(suffix, imported, exported, view
     assert "FORMAT" not in peer("bcftools", "view", "-h", path)
     subset = exported(zgeno.select(ds, samples=["B"]), suffix, genotypes=False)
     assert viewed(subset) == viewed(exported(ds), "-G", "-s", "B")
+
+
+def test_header_lines_that_htslib_would_drop_are_made_anew(imported, exported, viewed, peer):
+    text = declared("1 5 . A C . low DP=3 GT 0/1 1/1")
+    odd = text.replace("<ID=1>", "<ID=1,length=unknown>").replace("ID=low,", "ID=low,stray,")
+    path = exported(imported(odd.replace("ID=DP,", "ID=DP,IDX=1,").replace("ID=AF,", "ID=AF,Source=x,")), ".bcf")
+    assert viewed(path) == records_in(text)
+    assert "Source=x" in peer("bcftools", "view", "-h", path)
+    with pytest.raises(InputError, match="cannot declare the contig name 'a,b'"):
+        exported(imported(declared("a,b 5 . A C . . . GT 0 0")), ".bcf")
 
 
 def test_a_dataset_built_in_memory_is_exported(exported, viewed):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from zgeno.errors import InputError
@@ -13,8 +14,8 @@ from zgeno.variants.definitions import FORMAT, INFO, parse_attributes
 from zgeno.variants.formats.vcf_header import header_lines
 
 _NUMBERED = re.compile(f"##(contig|FILTER|{INFO}|{FORMAT})=(<.*)")
-_INDEX = re.compile(r'("(?:[^"\\]|\\.)*")|,\s*IDX\s*=[^,>]*')
-_ODD_LENGTH = re.compile(r'("(?:[^"\\]|\\.)*")|,\s*length=(?![0-9])[^,>]*')
+_ATTRIBUTE = r'(?!IDX=|length=(?![0-9]))[A-Za-z_][\w.]*=(?:"(?:[^"\\]|\\.)*"|[^,"<>]*)'
+_PLAIN_LINE = re.compile(f"<{_ATTRIBUTE}(?:, *{_ATTRIBUTE})*>", re.ASCII)
 
 
 class Dictionaries(NamedTuple):
@@ -49,12 +50,16 @@ def read_dictionaries(name: str, numbered_lines: Iterable[tuple[int, bytes]]) ->
 def numbered_header(header: Header) -> tuple[str, Dictionaries]:
     """The text of a header, in which every name has its IDX, and those numbers."""
     found = Dictionaries({name: number for number, name in enumerate(header.contigs)}, {schema.PASS: 0})
+    # htslib drops a line that it cannot parse, and then fails at each record that refers to it. Those are made anew.
+    written = {key: line for key, line in header.lines.items() if _PLAIN_LINE.fullmatch(line)}
+    fields = {
+        name: own if _PLAIN_LINE.fullmatch(own.written) else replace(own, written="")
+        for name, own in header.fields.items()
+    }
     lines, declared = [], set()
-    for line in header_lines(header):
+    for line in header_lines(replace(header, lines=written, fields=fields)):
         if (match := _NUMBERED.match(line)) and (name := parse_attributes(match[2]).get("ID")):
             numbers = found.contigs if match[1] == "contig" else found.keys
-            # htslib drops a contig whose length is no number, and with it the records that refer to it.
-            line = _INDEX.sub(r"\1", _ODD_LENGTH.sub(r"\1", line) if match[1] == "contig" else line)
             line = f"{line.rstrip().removesuffix('>')},IDX={numbers.setdefault(name, len(numbers))}>"
             declared.add(f"{match[1]}/{name}")
         lines.append(line + "\n")
