@@ -16,7 +16,7 @@ from zgeno.cli.main import run
 from zgeno.variants.simulation import simulate_cohort
 
 FUNCTIONS = [name for name in zgeno.__all__ if name.islower() and not name.startswith("_")]
-PAGES = ["datasets", "fields", "selecting", "exporting", "statistics", "association"]
+PAGES = ["datasets", "fields", "selecting", "exporting", "combining", "statistics", "association"]
 
 
 @pytest.fixture(autouse=True)

@@ -182,3 +182,15 @@ def test_a_mistake_is_named(options, message, both):
 def test_a_mask_needs_its_field():
     with pytest.raises(InputError, match="no FORMAT/GQ"):
         zgeno.select(dataset_of(calls_of("phased", 3, 3)), min_gq=3)
+
+
+@pytest.mark.parametrize(
+    "line", ["1\t1,500\t4,001", "1 1,500 4,001", '1,"1,500","4,001"', "1;1500;4001", "1, 1500, 4001,x"]
+)
+def test_a_regions_file_may_group_its_digits(line, both, tmp_path):
+    (tmp_path / "regions.txt").write_text(line)
+    assert zgeno.select(both[0], regions=tmp_path / "regions.txt").variant_position.values.tolist() == [
+        2001,
+        3001,
+        4001,
+    ]

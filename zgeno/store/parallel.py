@@ -151,8 +151,8 @@ def compute_within_task(collection: Any) -> Any:
     """Compute a Dask collection in the calling task's own thread, unless a cluster already holds its data."""
     if not dask.is_dask_collection(collection):
         return collection
-    distributed = sys.modules.get("distributed")
-    return collection.compute(scheduler=None if distributed and distributed.futures_of(collection) else "synchronous")
+    futures_of = getattr(sys.modules.get("distributed"), "futures_of", None)  # another thread may be importing it
+    return collection.compute(scheduler=None if futures_of and futures_of(collection) else "synchronous")
 
 
 def _on_each(function: Callable[[Item], Result], items: Iterator[Item]) -> Result:

@@ -150,7 +150,7 @@ def read_regions(url: Url, storage_options: StorageOptions = None) -> list[Inter
     intervals: list[Interval] = []
     stray = None
     for number, line in enumerate(read_lines(file), 1):
-        cells = [cell.strip('"') for cell in re.split(r"[\s,;]+", line.strip()) if cell]
+        cells = _cells(line.strip())
         if not cells or cells[0].startswith("#") or cells[0] in ("track", "browser"):
             continue
         numbers = [int(cell) for cell in cells[1:3] if re.fullmatch(r"[0-9]{1,18}", cell)]
@@ -167,6 +167,13 @@ def read_regions(url: Url, storage_options: StorageOptions = None) -> list[Inter
     if stray and not intervals:
         raise stray
     return intervals
+
+
+def _cells(line: str) -> list[str]:
+    """The separator is the first that follows the contig, so that later commas can group digits."""
+    commas = re.match(r"[^\s,;]*\s*,", line)
+    cells = (cell.strip('"') for cell in re.findall(r'"[^"]*"|[^\s,;]+' if commas else r"[^\s;]+", line))
+    return [cell.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", cell) else cell for cell in cells if cell]
 
 
 def _table_intervals(table: pd.DataFrame) -> Iterator[Interval]:
