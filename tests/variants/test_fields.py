@@ -8,6 +8,7 @@ import zgeno
 from tests.twins import records_in
 from tests.zoo import calls_of, dataset_of, random_vcf, small_vcf
 from zgeno import InputError
+from zgeno.variants.formats.vcf_tokens import Tokens
 
 PROFILES = ("compact", "archive", "portable")
 
@@ -277,3 +278,20 @@ def test_a_dataset_built_from_arrays_is_exported(exported, viewed):
     assert viewed(exported(xr.Dataset({"call_genotype": ds.call_genotype})))[0][:5] == (".", "0", ".", ".", ".")
     with pytest.raises(InputError, match="cannot hold the sample names"):
         exported(ds.assign(sample_id=("samples", ["a\tb", "c"])))
+
+
+def test_a_number_at_the_end_of_a_line_ends_there(imported, monkeypatch):
+    empty = Tokens.empty
+
+    def full_of_digits(*sizes):
+        tokens = empty(*sizes)
+        tokens.sites[:] = ord("7")
+        return tokens
+
+    monkeypatch.setattr(Tokens, "empty", full_of_digits)
+    text = (
+        declaring("INFO/DP:1:Integer")
+        + "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
+        + "1\t1\t.\tA\tC\t.\t.\tDP=2\n" * 2
+    )
+    assert imported(text).variant_DP.values.tolist() == [2, 2]

@@ -91,7 +91,7 @@ def tokenise(text: Array, position: int, stop: int, number: int, tokens: Tokens,
             bounds[SITE_COLUMNS] = bounds[FORMAT] + 1
         if bounds[SITE_COLUMNS] + 1 > tokens.sites.size:
             return FULL, position, number, line, end + 2 - position
-        move(tokens.sites, bounds[0], text, position, end - position)
+        move(tokens.sites, bounds[0], text, position, end + 1 - position)  # with the byte that ends the last number
         tokens.bounds[line + 1, 0] = bounds[SITE_COLUMNS]
 
         alleles = _count_alleles(text, bounds[ALT] - shift, bounds[ALT + 1] - 1 - shift)
