@@ -239,7 +239,7 @@ def bit(index: int) -> np.uint64:
 def offsets_from(lengths: Array) -> Array:
     """Where each of several adjacent runs starts, followed by where the last ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
 
 

@@ -34,14 +34,14 @@ def unseal(chunk: Bytes) -> tuple[list[int], list[memoryview]]:
     require(len(body) >= 2 and zlib_ng.crc32(body) == int.from_bytes(chunk[:4], "little"), "its checksum is wrong")
     fields: list[int] = []
     number = shift = position = 0
-    while len(fields) < 2 or len(fields) < 2 + fields[0] + fields[1]:
-        require(position < min(len(body), 4096) and shift < 70, "its header is malformed")
-        number |= (body[position] & 127) << shift
-        shift += 7
-        if body[position] < 128:
+    for byte in body[:4096]:
+        number, shift, position = number | (byte & 127) << shift, shift + 7, position + 1
+        if byte < 128 or shift > 70:
             fields.append(number)
+            if shift > 70 or (len(fields) > 1 and len(fields) == 2 + fields[0] + fields[1]):
+                break
             number = shift = 0
-        position += 1
+    require(shift <= 70 and len(fields) > 1 and len(fields) == 2 + fields[0] + fields[1], "its header is malformed")
     bounds = list(accumulate(fields[2 + fields[0] :], initial=position))
     require(bounds[-1] == len(body), "its streams do not fill it")
     return fields[2 : 2 + fields[0]], [body[start:stop] for start, stop in pairwise(bounds)]

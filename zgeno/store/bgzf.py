@@ -1,8 +1,8 @@
 """Writing bgzip's blocks."""
 
 import struct
-from typing import Any
 
+import deflate
 import numpy as np
 from isal import isal_zlib
 from zlib_ng import zlib_ng
@@ -21,9 +21,7 @@ class Blocks:
     """Compresses a stream into blocks that are all full but the last."""
 
     def __init__(self, level: int = DEFAULT_LEVEL) -> None:
-        # ISA-L is several times as fast as zlib-ng, but its higher levels gain nothing.
-        self._library: Any = isal_zlib if 0 < level < 4 else zlib_ng
-        self._level = min(level, 2) if level < 4 else level
+        self._level = level
         self._pending = b""
         self._blocks: list[bytes] = []
         self.taken = 0  # bytes so far
@@ -53,12 +51,17 @@ class Blocks:
 
     def _add(self, text: Bytes) -> None:
         if len(text):
-            packed = self._library.compress(text, self._level, -15)
+            packed = _deflate(text, self._level)
             size, tail = (
                 struct.pack("<H", len(packed) + _FRAME_BYTES - 1),
                 struct.pack("<II", zlib_ng.crc32(text), len(text)),
             )
             self._blocks.append(b"".join((_HEADER, size, packed, tail)))
+
+
+def _deflate(text: Bytes, level: int) -> Bytes:
+    """ISA-L is four times as fast as libdeflate, but gains nothing from its higher levels or its widest window."""
+    return isal_zlib.compress(text, 1, -14) if level == 1 else deflate.deflate_compress(text, level)
 
 
 def compress(data: Bytes, level: int = DEFAULT_LEVEL) -> bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -30,7 +31,7 @@ def genotypes(ds: xr.Dataset) -> xr.Variable:
     variable, dims = ds.variables[schema.GENOTYPE], schema.ARRAYS[schema.GENOTYPE].dims
     if not set(variable.dims) <= set(dims) or variable.dtype.kind not in "iufb":
         raise InputError(f"{schema.GENOTYPE} must hold numbers over {dims}, not {variable.dtype} over {variable.dims}.")
-    if variable.chunks is None and not variable._in_memory:
+    if not view_of(variable) and variable.chunks is None and not variable._in_memory:
         variable = variable.chunk(
             {dim: variable.encoding.get("preferred_chunks", {}).get(dim, -1) for dim in variable.dims}
         )
@@ -41,7 +42,8 @@ def column(ds: xr.Dataset, name: str, dims: tuple[str, ...]) -> xr.Variable | No
     """A variable over just `dims`. If it was broadcast over others, it gives its first value that is not masked."""
     if name not in ds.variables:
         return None
-    variable = ds.variables[name].to_base_variable()
+    variable = ds.variables[name]
+    variable = variable.to_base_variable() if isinstance(variable, xr.IndexVariable) else variable
     if extra := [dim for dim in variable.dims if dim not in dims]:
         variable = xr.apply_ufunc(
             _first_known,
@@ -71,7 +73,7 @@ def _first_known(values: Array, axes: int) -> Array:
 def values_of(variable: xr.Variable) -> Array:
     """As `.values`, but without the cost of a Dask graph if the variable is a few stored chunks."""
     view = view_of(variable)
-    return view[:] if view and variable.data.npartitions <= 4 else variable.values
+    return view[:] if view and math.prod(view.spec.grid) <= 4 else variable.values
 
 
 def rows_of(variable: xr.Variable, variants: Array) -> Array:

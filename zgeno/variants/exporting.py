@@ -74,7 +74,7 @@ def export(
     fields
         The INFO and FORMAT fields to write, as for `import_variants`. PLINK holds none.
     level
-        Of compression, from 0 to 9. The default is the fastest; 6 is a quarter smaller.
+        Of compression, from 0 to 9. The default is the fastest; 6 is about a third smaller.
     header
         Whether VCF text starts with its header.
     genotypes

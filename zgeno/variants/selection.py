@@ -17,6 +17,7 @@ from zgeno.kernels import Array
 from zgeno.store import parallel
 from zgeno.store.locations import StorageOptions
 from zgeno.variants import columns
+from zgeno.variants.batch import require_distinct
 from zgeno.variants.conditions import parse_conditions
 from zgeno.variants.dosages import Dosages
 from zgeno.variants.filters import ROUNDING, Bounds, report_dropped
@@ -218,10 +219,10 @@ def other_samples(ds: xr.Dataset, names: list[str]) -> Array:
 
 def positions_of(wanted: Array, names: Array) -> Array:
     """Where each wanted name is among the dataset's, or -1."""
-    index = pd.Index(names, object)
-    if not index.is_unique:
-        raise InputError(f"The dataset names some samples more than once: {examples(index[index.duplicated()])}.")
-    return index.get_indexer(pd.Index(wanted, object))
+    places = dict(zip(names.tolist(), range(len(names)), strict=True))
+    if len(places) < len(names):
+        require_distinct(names.tolist(), "The dataset")
+    return np.array([places.get(name, -1) for name in wanted], np.int64)
 
 
 def _within(ds: xr.Dataset, bounds: Bounds, dropped: Counter[str]) -> Array:

@@ -44,7 +44,7 @@ class Sites:
             by_variant = VARIANTS in ds.variables[schema.FILTER_ID].dims
             table = columns.column(ds, schema.FILTER_ID, (VARIANTS, FILTERS)[not by_variant :])
             assert table is not None
-            arrays[schema.FILTER_ID] = table.copy(data=columns.as_text(table.values))
+            arrays[schema.FILTER_ID] = xr.Variable(table.dims, columns.as_text(table.values), fastpath=True)
             filter_names = list(dict.fromkeys(arrays[schema.FILTER_ID].values.ravel()))
         sources = {
             name: replace(Source.of(ds, name, (VARIANTS, ALLELES)[: 1 + (name == schema.ALLELE)]), kind=kind)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -56,7 +58,7 @@ class View:
     def dask_name(self) -> str:
         return f"zgeno-{self.token}"
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         sizes = zip(self.spec.dims, self.spec.shape, strict=True)
         return tuple(len(self.picks[dim]) if dim in self.picks else size for dim, size in sizes)
@@ -71,9 +73,9 @@ class View:
 
     def stored(self, axis: int, key: Any = slice(None)) -> Array:
         """The stored indices behind a slice, an index or an array of indices along one axis."""
-        if isinstance(key, slice):
-            key = np.arange(*key.indices(self.shape[axis]))
-        indices = np.atleast_1d(key) % max(1, self.shape[axis])
+        indices = np.arange(*key.indices(self.shape[axis])) if isinstance(key, slice) else np.atleast_1d(key)
+        if indices.min(initial=0) < 0:
+            indices = indices % self.shape[axis]
         return self.picks[self.spec.dims[axis]][indices] if self.spec.dims[axis] in self.picks else indices
 
     def __getitem__(self, key: Any) -> Array:
@@ -88,7 +90,7 @@ class View:
         for axis, dim in enumerate(self.spec.dims):
             if dim in indices:
                 picks[dim] = self.stored(axis, indices[dim])
-                digest.update(f"{dim} {len(picks[dim])}".encode() + picks[dim].astype(np.int64).tobytes())
+                digest.update(f"{dim} {len(picks[dim])}".encode() + picks[dim].astype(np.int64, copy=False).tobytes())
         return replace(self, picks=picks, token=digest.hexdigest())
 
     def chunk_sizes(self, axis: int) -> tuple[int, ...]:
@@ -100,8 +102,9 @@ class View:
             lists = self.spec.dims[:2] == (VARIANTS, SAMPLES) and dim != PLOIDY
             chunk = max(1, _DASK_CHUNK_VALUES // (self.spec.chunks[0] * self.spec.chunks[1])) if lists else size
         if dim == VARIANTS and dim in self.picks:
-            ends = np.flatnonzero(np.diff(self.picks[dim] // chunk)) + 1
-            return tuple(np.diff(ends, prepend=0, append=size).tolist())
+            picks = self.picks[dim]
+            counts = np.searchsorted(picks, chunk * np.arange(picks[0] // chunk, picks[-1] // chunk + 2)).tolist()
+            return tuple(stop - start for start, stop in pairwise(counts) if stop > start)
         return (chunk,) * (size // chunk) + (size % chunk,) * (size % chunk > 0)
 
     def to_dask(self) -> da.Array:

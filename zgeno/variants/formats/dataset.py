@@ -33,7 +33,7 @@ def open_as_source(
 ) -> tuple[Header, DatasetReader]:
     """A reader of the genotypes, the site columns and `fields`. Of AC and AN, those `renewed` are counted again."""
     calls = columns.genotypes(ds)
-    if calls.dims != ds.variables[schema.GENOTYPE].dims or not calls.chunks:
+    if calls is not ds.variables[schema.GENOTYPE]:
         ds = ds.drop_vars([name for name in calls.dims if name in ds.variables and not ds[name].ndim])
         ds = ds.assign({schema.GENOTYPE: calls})
     sites = Sites.of(ds)

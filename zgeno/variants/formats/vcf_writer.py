@@ -96,10 +96,7 @@ def check_names(header: Header) -> None:
 
 def escaped(cells: Cells, forbidden: str) -> Cells:
     """Percent-encode, as VCF 4.3 says, the rare text that would otherwise end its field."""
-    if (
-        cells.words is None
-        or not np.bincount(cells.words.data, minlength=128)[list((_BREAKS + forbidden).encode())].any()
-    ):
+    if cells.words is None or not any(map(cells.words.data.tobytes().__contains__, (_BREAKS + forbidden).encode())):
         return cells
     codes = {ord(letter): f"%{ord(letter):02X}" for letter in _BREAKS + forbidden}
     return replace(
