@@ -91,3 +91,20 @@ def test_every_float32_is_printed_so_that_it_reads_back(imported, exported):
     short = ["0.1", "1234.56", "-0.00025", "100000000", "1e-7", "3e20", "0.333333", "-0", "12"]
     ds = imported(header + small_vcf(*(f"1 1 . A C . . F={word} GT 0 0" for word in short)))
     assert [record[7] for record in records_in(exported(ds).read_text())] == [[f"F={word}"] for word in short]
+
+
+def test_on_a_cluster_of_processes(imported, exported, stored, viewed, tmp_path, tiny):
+    from distributed import Client
+
+    (tmp_path / "source.vcf").write_text(random_vcf(8))
+    expected = viewed(tmp_path / "source.vcf")
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+        ds = imported(tmp_path / "source.vcf", codecs="archive")
+        assert viewed(exported(stored(ds, codecs="portable"), ".vcf.gz")) == expected
+        assert viewed(exported(imported(exported(ds, ".bcf")))) == expected
+        halves = [
+            zgeno.select(ds, samples=np.arange(30) // 15 == half, filters="^q10", where="POS>0") for half in (0, 1)
+        ]
+        zgeno.merge(halves, tmp_path / "merged.zarr", fields="GT")
+        calls = zgeno.select(ds, filters="^q10").call_genotype
+        np.testing.assert_array_equal(zgeno.open_dataset(tmp_path / "merged.zarr").call_genotype, calls)

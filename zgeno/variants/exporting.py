@@ -35,7 +35,7 @@ from zgeno.variants.sources import field_names, field_of
 log = logging.getLogger(__name__)
 
 _SUFFIXES = {"vcf": (".vcf", ".gvcf"), "vcf.gz": ("vcf.gz", "vcf.bgz", "vcf.bgzf"), "bcf": (".bcf",), "bed": (".bed",)}
-_AHEAD = {False: 256, True: 8}  # pieces that a task may hold: half a megabyte of text each, or a compressed batch
+_AHEAD_BYTES = 1 << 27  # that a task may hold until its turn comes
 
 
 class Encoder(Protocol):
@@ -166,11 +166,13 @@ def _write_records(
     builder = index.IndexBuilder(list(header.contigs) if format == "bcf" else None)
     task = partial(_packed_pieces, encoder, reader, level) if packs else partial(_plain_pieces, encoder, reader)
     preamble = encoder.preamble() if with_header else b""
+    # A piece is a compressed batch, or half a megabyte of text and then the rest of its last line.
+    ahead = 8 if packs else max(2, _AHEAD_BYTES // ((1 << 19) + 32 * len(header.samples)))
     with outputs:
         with (
             outputs.open(url) as file,
             closing(
-                parallel.in_order(task, reader.ranges(), None if url == STANDARD_OUTPUT else "Exporting", _AHEAD[packs])
+                parallel.in_order(task, reader.ranges(), None if url == STANDARD_OUTPUT else "Exporting", ahead)
             ) as pieces,
         ):
             size = file.write(bgzf.compress(preamble, level) if packs else preamble)

@@ -133,21 +133,25 @@ class _Tile:
 
     def _layers(self, spec: ArraySpec) -> Iterator[Cells]:
         listed = schema.is_listed(spec.dims)
+        reaching = np.arange(self._shape(spec)[0])  # the variants whose lists may reach the next layer
         for layer in range(spec.grid[-1] if listed else 1):
             index = (self._stripe, *[self._number] * (SAMPLES in spec.dims), *[layer] * listed)
-            cells = self._store.read_chunk(spec, index, partial(self._decode, spec, index), self._held)
+            cells = self._store.read_chunk(spec, index, partial(self._decode, spec, index, reaching), self._held)
             if cells is None:
                 return
             yield cells
-            if not cells.width or (cells.width < spec.chunks[-1] and spec.dtype != object):
+            reaching = np.flatnonzero(cells.widths == spec.chunks[-1])
+            if not len(reaching):
                 return
 
-    def _decode(self, spec: ArraySpec, index: tuple[int, ...], chunk: bytes) -> Cells:
+    def _decode(self, spec: ArraySpec, index: tuple[int, ...], reaching: Array, chunk: bytes) -> Cells:
         shape = self._shape(spec)
         width = spec.extent(-1, index[-1]) if schema.is_listed(spec.dims) else 1
         most = spec.extent(0, self._stripe), shape[1], width
         if spec.encoding.is_plain:
-            return self._from_plain(spec, index, chunk, most)
+            places = np.full(shape[0], -1)
+            places[reaching] = np.arange(len(reaching))
+            return self._from_plain(spec, index, chunk, self._rows.start + reaching, most).take_variants(places)
         if spec.encoding is Encoding.PREDICTED:
             key = key_of(spec.attrs[NAME_ATTRIBUTE])
             cells = predicted.decode(key, chunk, most, self._rows, self._block, self._other)
@@ -159,9 +163,11 @@ class _Tile:
         )
         return cells
 
-    def _from_plain(self, spec: ArraySpec, index: tuple[int, ...], chunk: bytes, most: tuple[int, int, int]) -> Cells:
+    def _from_plain(
+        self, spec: ArraySpec, index: tuple[int, ...], chunk: bytes, rows: Array, most: tuple[int, int, int]
+    ) -> Cells:
         def within(values: Array) -> Array:
-            return schema.unsqueezed(values, spec.dims)[self._rows, : most[1], : most[2]]
+            return schema.unsqueezed(values, spec.dims)[rows, : most[1], : most[2]]
 
         owner = self._store.arrays.get(spec.name + schema.MASK)
         mask = self._store.read_chunk(owner, index, partial(decode_whole, owner)) if owner else None

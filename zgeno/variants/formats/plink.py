@@ -21,6 +21,7 @@ from zgeno.variants.formats.fields import NOT_A_NUMBER, Fields
 
 SUFFIXES = (".bed", ".bim", ".fam")
 MAGIC = b"\x6c\x1b\x01"
+INDIVIDUAL = "sample_individual"  # the IID, where IIDs repeat and so cannot be the names
 BATCH_CALLS = 1 << 22
 _CHROMOSOME, _ID, _CENTIMORGANS, _POSITION, _ALT, _REF = range(6)
 _UNKNOWN = ("NA", "na", "nan", "NaN", ".")
@@ -98,7 +99,9 @@ def _read_fam(file: TextFile) -> Header:
             values = np.where(known, words, schema.MISSING_TEXT)
         if known.any():
             columns[f"sample_phenotype{number if number > 1 else ''}"] = values
-    names = sample if len(set(sample)) == len(sample) else family + "_" + sample
+    names = sample
+    if len(set(sample)) < len(sample):
+        names, columns[INDIVIDUAL] = family + "_" + sample, sample
     return Header(list(names), sample_columns=columns, plink_codes=True)
 
 

@@ -26,7 +26,7 @@ from zgeno.store.outputs import STANDARD_OUTPUT, Outputs
 from zgeno.variants import columns, schema
 from zgeno.variants.batch import Batch
 from zgeno.variants.formats.dataset import DatasetReader, open_as_source
-from zgeno.variants.formats.plink import MAGIC, SUFFIXES
+from zgeno.variants.formats.plink import INDIVIDUAL, MAGIC, SUFFIXES
 from zgeno.variants.formats.refusals import cannot_hold
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,10 @@ def _fam(ds: xr.Dataset, names: list[str]) -> bytes:
     phenotypes = [f"sample_phenotype{number if number > 1 else ''}" for number in range(1, max(numbers, default=1) + 1)]
     table = {
         "sample_family": family,
-        schema.SAMPLE_ID: _own_ids(names, family, {*father, *mother}),
+        schema.SAMPLE_ID: [
+            own if name == f"{of}_{own}" else name
+            for name, of, own in zip(names, family, words(INDIVIDUAL, ""), strict=True)
+        ],
         "sample_father": father,
         "sample_mother": mother,
         "sample_sex": [_SEXES.get(word.lower(), _NO_ONE) for word in words("sample_sex", _NO_ONE)],
@@ -103,13 +106,6 @@ def _fam(ds: xr.Dataset, names: list[str]) -> bytes:
                 "Rename them."
             )
     return "".join("\t".join(row) + "\n" for row in zip(*table.values(), strict=True)).encode()
-
-
-def _own_ids(names: list[str], families: list[str], parents: set[str]) -> list[str]:
-    """Undo FID_IID, which import makes only of IIDs that repeat, and never of a parent's."""
-    parts = [name.removeprefix(family + "_") for name, family in zip(names, families, strict=True)]
-    is_joined = all(part and part != name for part, name in zip(parts, names, strict=True))
-    return parts if is_joined and len(set(parts)) < len(parts) and parents.isdisjoint(names) else names
 
 
 def _pieces(reader: DatasetReader, from_plink: bool, bounds: tuple[int, int]) -> Iterator[_Piece]:
