@@ -12,6 +12,12 @@ python3 -m venv "$environment"
 python3 -m venv "$environment/sgkit"
 "$environment/sgkit/bin/pip" install --quiet "sgkit==0.10.*"
 export SGKIT_PYTHON="$environment/sgkit/bin/python"
+# The tests' S3 server. Debian has none.
+if ! command -v minio >/dev/null; then
+    command -v micromamba >/dev/null || { echo "Put minio or micromamba on the PATH." >&2; exit 1; }
+    micromamba create --quiet --yes --prefix "$environment/minio" --override-channels -c conda-forge minio-server
+    export PATH="$PATH:$environment/minio/bin"
+fi
 source "$environment/bin/activate"
 pip install --quiet -e ".[lint]"
 

@@ -2,11 +2,14 @@ import gzip
 import os
 import shutil
 import subprocess
+import uuid
 from pathlib import Path
 
 import pytest
+import s3fs
 
 import zgeno
+from tests.servers import running_minio
 from tests.twins import records_in
 from tests.zoo import write_bgzip
 from zgeno.store import scanning
@@ -69,6 +72,16 @@ def mouse(tmp_path_factory):
     for suffix in plink.SUFFIXES:
         (folder / f"mouse{suffix}").write_bytes(gzip.decompress((source / f"mouse_hs1940{suffix}.gz").read_bytes()))
     return folder / "mouse.bed"
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """The URL of a new bucket on a MinIO of this run's own. The environment holds its keys and its endpoint."""
+    need(shutil.which("minio"), "minio (conda-forge's minio-server)")
+    with running_minio(tmp_path_factory.mktemp("minio")):
+        bucket = f"test-{uuid.uuid4().hex[:12]}"
+        s3fs.S3FileSystem(skip_instance_cache=True).mkdir(bucket)
+        yield f"s3://{bucket}"
 
 
 @pytest.fixture
