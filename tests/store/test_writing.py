@@ -56,15 +56,12 @@ def test_overwrite_leaves_anything_but_a_store_alone(name, tmp_path):
 
 
 def test_a_draft_does_not_open_and_keeps_other_writers_out(tmp_path):
-    with create_store(tmp_path / "s", {}, False, None) as draft:
+    with create_store(tmp_path / "s", {}, False, None):
         with pytest.raises(StoreError, match="incomplete"):
             zgeno.open_dataset(tmp_path / "s")
-        with pytest.raises(StoreError, match="being written"):
-            zgeno.save(dataset_of(CALLS), tmp_path / "s")
-        zgeno.save(dataset_of(CALLS), tmp_path / "s", overwrite=True)
-        with pytest.raises(StoreError, match="took over"):
-            draft.commit({}, [], [], {})
-    np.testing.assert_array_equal(zgeno.open_dataset(tmp_path / "s").call_genotype, CALLS)
+        for overwrite in (False, True):
+            with pytest.raises(StoreError, match="being written"):
+                zgeno.save(dataset_of(CALLS), tmp_path / "s", overwrite=overwrite)
 
 
 @pytest.mark.parametrize("damage", ["lost", "cut", "swapped", "changed"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import uuid
 from collections.abc import Iterable, Iterator
@@ -11,16 +12,20 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-import xxhash
-
-from zgeno.errors import StoreError, ZgenoError
+from zgeno.errors import CorruptChunkError, InputError, StoreError, ZgenoError
 from zgeno.store import manifest
+from zgeno.store.claims import Claim, claimed, fingerprint
 from zgeno.store.compressors import to_v2
 from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.store.manifest import Entry
 from zgeno.store.metadata import FORMAT_VERSION, METADATA, SUBGROUP, ArraySpec, chunk_key, group_json
-from zgeno.store.reading import CLAIM, V2_ATTRIBUTES, Store, is_v2_copy, read_root
+from zgeno.store.reading import V2_ATTRIBUTES, Store
+from zgeno.store.targets import Target, clear
 from zgeno.version import __version__
+
+log = logging.getLogger(__name__)
+
+_RECEIPTS = f"{SUBGROUP}/scratch/receipts"
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,9 @@ class Draft:
     """A claimed store that has no root yet. Tasks in any process may put chunks in it."""
 
     root: Location
-    generation: str
-    claim: bytes
+    claim: Claim
+    keeps_receipts: bool = False
+    resumes: bool = False
 
     @property
     def scratch(self) -> Location:
@@ -37,7 +43,15 @@ class Draft:
         return self.root / SUBGROUP / "scratch"
 
     def put(self, key: str, data: bytes) -> Entry:
-        (self.root / key).write(data)
+        """A chunk appears whole or not at all, so a task that runs twice cannot spoil it."""
+        target = self.root / key
+        if target.is_local:
+            part = self.scratch / f"{uuid.uuid4().hex}.part"
+            part.write(data)
+            os.makedirs(os.path.dirname(target.path), exist_ok=True)
+            os.replace(part.path, target.path)
+        else:
+            target.write(data)
         return Entry.of(key, data)
 
     def put_chunk(self, path: str, index: Iterable[int], data: bytes) -> Entry:
@@ -59,40 +73,52 @@ class Draft:
         anchors = manifest.write_manifest(self.scratch, chunks)
         return Store(self.root, {}, {spec.name: spec for spec in specs}, manifest.Manifest(self.scratch, anchors))
 
-    def holds_claim(self) -> bool:
-        with suppress(FileNotFoundError):
-            return (self.root / CLAIM).read() == self.claim
-        return False
+    def record(self, task: str, chunks: Iterable[Entry], result: object) -> None:
+        """Keep a finished task's result, as JSON, for a writer that resumes."""
+        if self.keeps_receipts:
+            self.put(f"{_RECEIPTS}/{task}", _to_bytes([list(chunks), result]))
+
+    def recall(self, task: str) -> Any:
+        """What a task recorded before this writer resumed, if its chunks are still as it wrote them."""
+        self.claim.require()
+        with suppress(FileNotFoundError, ValueError, CorruptChunkError):
+            if self.resumes:
+                chunks, result = json.loads((self.root / _RECEIPTS / task).read())
+                for entry in chunks:
+                    Entry(*entry).read(self.root)
+                return result
+        return None
+
+    def has_receipts(self) -> bool:
+        return self.keeps_receipts and any("/receipts/" in path for path in self.root.fs.find(self.scratch.path))
 
     def commit(
         self, about: dict[str, Any], specs: Iterable[ArraySpec], chunks: Iterable[Entry], attrs: dict[str, Any]
     ) -> None:
         """Write the metadata and the manifest, and then the root, which makes this a store."""
-        self._close_scratch()
+        self.claim.require()
         nodes = {SUBGROUP: group_json({}), manifest.FOLDER: group_json({})}
         nodes.update((spec.path, spec.to_json()) for spec in specs)
         entries = [*chunks, *(self.put(f"{path}/{METADATA}", _to_bytes(node)) for path, node in nodes.items())]
-        own = {**about, "generation": self.generation, "manifest": manifest.write_manifest(self.root, entries)}
+        own = {**about, "generation": self.claim.generation, "manifest": manifest.write_manifest(self.root, entries)}
         root = group_json({**attrs, "zgeno": own})
         root["consolidated_metadata"] = {"kind": "inline", "must_understand": False, "metadata": nodes}
-        (self.root / METADATA).write(_to_bytes(root))
-        (self.root / CLAIM).remove()
+        self._close(METADATA, _to_bytes(root))
 
     def commit_as_v2(self, about: dict[str, Any], specs: Iterable[ArraySpec], attrs: dict[str, Any]) -> None:
         """As `commit`, for other programs: Zarr v2, with every array in the root and no manifest."""
-        self._close_scratch()
+        self.claim.require()
         documents: dict[str, Any] = {}
         for spec in specs:
             documents |= {f"{spec.path}/{key}": document for key, document in to_v2(spec).items()}
         documents |= {V2_ATTRIBUTES: {**attrs, "zgeno": about}, ".zgroup": {"zarr_format": 2}}
-        documents[".zmetadata"] = {"zarr_consolidated_format": 1, "metadata": dict(documents)}
         for key, document in documents.items():
             self.put(key, _to_bytes(document))
-        (self.root / SUBGROUP).remove()
+        self._close(".zmetadata", _to_bytes({"zarr_consolidated_format": 1, "metadata": documents}))
 
-    def _close_scratch(self) -> None:
-        if not self.holds_claim():
-            raise StoreError(f"Another writer took over {self.root.name}.")
+    def _close(self, key: str, root: bytes) -> None:
+        self.claim.require()
+        self.put(key, root)
         self.scratch.remove()
 
 
@@ -104,62 +130,60 @@ def describe(kind: str, inputs: list[str], **more: Any) -> dict[str, Any]:
 
 
 @contextmanager
-def create_store(url: Url, job: object, overwrite: bool, storage_options: StorageOptions) -> Iterator[Draft]:
-    """Claim a target for a job, given as JSON. If the body fails, all that it wrote is removed.
+def create_store(
+    url: Url, job: object, overwrite: bool, storage_options: StorageOptions, state: object = None
+) -> Iterator[Draft]:
+    """Claim a target for a job. If its last writer died during the same job, take its place.
 
+    `job` and `state` are JSON. `state` tells whether the inputs' contents are the same too, in which case the dead
+    writer's finished tasks count; None if nothing can tell. Bad input removes the draft, and other failures leave it.
     With `overwrite`, the draft is built beside an old store and takes its place once it is whole.
     """
-    target = Location.of(url, storage_options).resolved()
-    generation = uuid.uuid4().hex
-    existed = target.exists()
-    replaces = existed and _check_replaceable(target, overwrite)
-    claim = _to_bytes({"generation": generation, "fingerprint": xxhash.xxh3_64_hexdigest(_to_bytes(job))})
-    draft = Draft(target.beside(f"{generation}.new") if replaces else target, generation, claim)
-    if not (draft.root / CLAIM).create(claim):
-        raise StoreError(f"Another writer has just claimed {target.name}.")
-    if (draft.root / METADATA).exists():
-        (draft.root / CLAIM).remove()
-        raise StoreError(f"Another writer has just finished {target.name}.")
-    try:
-        yield draft
-    except BaseException as error:
-        if draft.holds_claim():
-            draft.root.remove()
-            if existed and not replaces:
-                target.fs.makedirs(target.path, exist_ok=True)
-        if isinstance(error, ZgenoError):
-            outcome = f"{target.name} is unchanged." if replaces else f"Nothing was written to {target.name}."
-            error.args = (f"{error} {outcome}",)
-        raise
-    if replaces:
-        old = target.beside(f"{generation}.old")
-        os.rename(target.path, old.path)
+    target = Target.of(url, overwrite, storage_options)
+    with claimed(target.workspace, job, overwrite) as claim:
+        if not target.is_beside and (target.workspace / METADATA).exists():
+            claim.release(target.workspace)
+            raise StoreError(f"Another writer has just finished {target.name}.")
+        draft = Draft(target.workspace, claim)
         try:
-            os.rename(draft.root.path, target.path)
-        except BaseException:
-            os.rename(old.path, target.path)
+            draft = _prepared(draft, None if state is None else fingerprint([__version__, job, state]))
+            yield draft
+            claim.require()
+            finished = target.finish()
+        except BaseException as error:
+            _abandon(draft, target, error)
             raise
-        old.remove()
+    if finished:
+        claim.release(finished)
+    else:
+        target.discard()
 
 
-def _check_replaceable(target: Location, overwrite: bool) -> bool:
-    """Say whether an existing target must be replaced, or refuse it. An empty folder is used as it is."""
-    if target.fs.isdir(target.path) and not target.fs.ls(target.path):
-        return False
-    whole = read_root(target) is not None or is_v2_copy(target)
-    if not whole and not (target / CLAIM).exists():
-        raise StoreError(f"{target.name} exists and is not a zgeno store, so it is left alone. Choose another name.")
-    if not target.is_local:
-        raise StoreError(
-            f"{target.name} already exists{'' if whole else ', unfinished'}, and this kind of storage has no rename "
-            "with which to replace it safely. Choose another name, or delete it first."
-        )
-    if not overwrite:
-        state = "already exists" if whole else "is being written, or its writer was stopped"
-        raise StoreError(
-            f"{target.name} {state}. Choose another name, or replace it with --overwrite (overwrite=True)."
-        )
-    return True
+def _prepared(draft: Draft, state: str | None) -> Draft:
+    ready = draft.scratch / f"ready.{state}"
+    if draft.claim.number and state and ready.exists():
+        log.info("Resuming %s.", draft.root.name)
+        return replace(draft, keeps_receipts=True, resumes=True)
+    if draft.claim.number:
+        clear(draft.root)
+    if state:
+        ready.write(b"")
+    return replace(draft, keeps_receipts=state is not None)
+
+
+def _abandon(draft: Draft, target: Target, error: BaseException) -> None:
+    kept = False
+    with suppress(OSError, ZgenoError):  # the storage itself may be what failed
+        if not draft.claim.holds():
+            return
+        kept = not isinstance(error, InputError) and draft.has_receipts()
+        if not kept:
+            target.discard()
+    outcome = f"{target.name} is unchanged." if target.replaces else f"Nothing was written to {target.name}."
+    if kept:
+        log.warning("%s is unfinished. Run the same command again to resume it.", target.name)
+    elif isinstance(error, ZgenoError):
+        error.args = (f"{error} {outcome}",)
 
 
 def _to_bytes(document: object) -> bytes:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import compress
+from typing import Any
 
 from zgeno.errors import InputError
 from zgeno.store import scanning
@@ -31,6 +32,7 @@ _SUFFIXES = {
     "bcf": (".bcf", ".bcf.gz"),
     "bed": plink.SUFFIXES,
 }
+_STAMPS = ("ETag", "etag", "md5Hash", "mtime", "LastModified", "last_modified")  # as file systems name them
 
 
 def import_variants(
@@ -88,7 +90,14 @@ def import_variants(
     if any(place and place.startswith(target + "/") for place in places):
         raise InputError("An input lies inside the store's folder. Choose another name for the store.")
 
-    with create_store(store, {"inputs": names, "format": list(formats)}, overwrite, storage_options) as draft:
+    job = [
+        list(map(os.path.basename, names)),
+        formats,
+        sorted(choice.kept or ()),
+        sorted(choice.dropped),
+        vars(profile),
+    ]
+    with create_store(store, job, overwrite, storage_options, _state(sources, formats)) as draft:
         for number, source in enumerate(sources):
             if not format and formats[number] != "bed" and scanning.is_stream(source):
                 sources[number] = spool = scanning.spool(source, draft.scratch / f"stream{number}", _survey_for)
@@ -112,6 +121,22 @@ def import_variants(
         f"{len(header.samples):,}",
         Location.of(store, storage_options).name,
     )
+
+
+def _state(sources: Sequence[Location | None], formats: list[str]) -> list[Any] | None:
+    """What changes when an input does, or None if one has nothing of the kind."""
+    if any(map(scanning.is_stream, sources)):
+        return None
+    state = []
+    for source, own in zip(sources, formats, strict=True):
+        for file in [plink.member(source, suffix) for suffix in plink.SUFFIXES] if own == "bed" else [source]:
+            assert file is not None
+            with file.as_input():
+                about = file.fs.info(file.path)
+            if not (stamps := [about[key] for key in _STAMPS if about.get(key)]):
+                return None
+            state.append([file.path.partition("?")[0], about["size"], *stamps])
+    return state
 
 
 def _chosen(header: Header, choice: FieldChoice) -> dict[str, Definition]:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from dask.base import tokenize
 
 from zgeno.codecs.cells import Kind
 from zgeno.errors import InputError
@@ -90,8 +91,9 @@ def save(
     300
     """
     profile = Profile.of(codecs, compressor, zarr_format)
-    header, reader, others = open_for_saving(as_dataset(ds, storage_options), FieldChoice.parse(fields), renew_counts)
-    write_store(store, header, reader, others, profile, overwrite, storage_options)
+    ds = as_dataset(ds, storage_options)
+    header, reader, others = open_for_saving(ds, FieldChoice.parse(fields), renew_counts)
+    write_store(store, header, reader, others, profile, overwrite, storage_options, [reader])
 
 
 def open_for_saving(
@@ -126,10 +128,32 @@ def write_store(
     profile: Profile,
     overwrite: bool,
     storage_options: StorageOptions,
+    sources: Sequence[DatasetReader],
 ) -> None:
-    job = {"variants": reader.variants, "samples": len(header.samples), "profile": profile.name}
-    with create_store(store, job, overwrite, storage_options) as draft:
+    job = {
+        "variants": reader.variants,
+        "samples": len(header.samples),
+        "profile": vars(profile),
+        "fields": list(header.fields),
+        "reader": type(reader).__name__,
+    }
+    with create_store(store, job, overwrite, storage_options, _state(sources)) as draft:
         write_variants(draft, header, reader, [], profile, partial(_write_others, others))
+
+
+def _state(sources: Sequence[DatasetReader]) -> str | None:
+    """A token of the datasets' values, unless some come from other files, which may have changed."""
+    variables = [(name, own) for source in sources for name, own in source.ds.variables.items()]
+    for _, variable in variables:
+        if variable.chunks is None and not variable._in_memory:
+            return None
+        needs = variable.data.dask.dependencies if variable.chunks is not None else {}
+        if not all(own or name.startswith("zgeno-") for name, own in needs.items()):
+            return None
+    contents = [
+        (name, own.dims, own.attrs, own.values if own.chunks is None else own.data.name) for name, own in variables
+    ]
+    return tokenize(contents, [sorted(source.renewed) for source in sources])
 
 
 def _is_of_vcf(ds: xr.Dataset, name: str) -> bool:

@@ -21,10 +21,11 @@ from zgeno.store.reading import Store
 from zgeno.store.writing import Draft
 from zgeno.variants import layout, schema
 from zgeno.variants.definitions import GT, Definition
+from zgeno.variants.findings import FieldReport, StripeReport
 from zgeno.variants.layout import Layout, Placement
 from zgeno.variants.schema import ALLELES, ALT_ALLELES, GENOTYPES, SAMPLES, VARIANTS
 from zgeno.variants.stored_cells import CellReader
-from zgeno.variants.stripes import FieldReport, StripeReport, write_cells
+from zgeno.variants.stripes import write_cells
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,50 +15,20 @@ from zgeno.codecs.strings import Strings
 from zgeno.errors import InputError
 from zgeno.kernels import Array, kernel
 from zgeno.store.arrays import encode_plain
-from zgeno.store.manifest import Entry
 from zgeno.store.metadata import ArraySpec, Encoding
 from zgeno.store.writing import Draft
 from zgeno.variants import layout, schema
 from zgeno.variants.batch import Batch, Categories, Reader, join_batches
 from zgeno.variants.definitions import FORMAT, Definition, key_of
+from zgeno.variants.findings import FieldReport, StripeReport
 from zgeno.variants.layout import Layout, Placement
 from zgeno.variants.tiles import Tiles
 
 
-@dataclass
-class FieldReport:
-    """What was written of one array of cells."""
-
-    chunks: dict[tuple[int, int, int], Entry] = field(default_factory=dict)  # by stripe, tile and layer
-    width: int = 0
-    magnitude: int = 0  # of the greatest integer, or of the least plus one
-    collides: bool = False  # a real -1 or -2 was seen
-
-    def add(self, other: FieldReport) -> None:
-        self.chunks |= other.chunks
-        self.width, self.magnitude = max(self.width, other.width), max(self.magnitude, other.magnitude)
-        self.collides |= other.collides
-
-
-@dataclass
-class StripeReport:
-    """What the commit needs to know of a stripe, to settle types, widths and the codes of names."""
-
-    entries: list[Entry] = field(default_factory=list)
-    widths: dict[str, int] = field(default_factory=dict)  # of each array written: its ploidy, or 1
-    greatest: dict[str, int] = field(default_factory=dict)
-    fields: dict[str, FieldReport] = field(default_factory=lambda: defaultdict(FieldReport))
-    verbatim: dict[str, FieldReport] = field(default_factory=lambda: defaultdict(FieldReport))
-    misfits: dict[str, str] = field(default_factory=dict)  # an INFO entry whose value is not of its field's type
-    categories: dict[str, tuple[bytes, list[str]]] = field(default_factory=dict)
-    regions: Array = field(default_factory=lambda: np.empty(0))  # rows of the region index, by the stripe's codes
-
-    def note(self, name: str, width: int = 1, greatest: int = 0) -> None:
-        self.widths[name] = max(self.widths.get(name, 0), width)
-        self.greatest[name] = max(self.greatest.get(name, 0), greatest)
-
-
 def write_stripe(draft: Draft, reader: Reader, chunks: tuple[int, int], places: Layout, stripe: int) -> StripeReport:
+    task = f"{chunks[0]}.{chunks[1]}.{stripe}"
+    if recorded := draft.recall(task):
+        return StripeReport.from_json(recorded)
     start, stop = stripe * chunks[0], min((stripe + 1) * chunks[0], reader.variants)
     writer, parts = _StripeWriter(draft, places, stripe, chunks[0]), []
     with tempfile.TemporaryFile() as spill:
@@ -73,6 +42,7 @@ def write_stripe(draft: Draft, reader: Reader, chunks: tuple[int, int], places: 
         for number, tile in enumerate(tiles.joined()):
             writer.write_calls(number, tile)
     writer.write_sites(join_batches(parts))
+    draft.record(task, writer.report.all_entries, writer.report.to_json())
     return writer.report
 
 

@@ -23,9 +23,10 @@ from zgeno.store.writing import Draft, describe
 from zgeno.variants import portable, schema
 from zgeno.variants.batch import Categories, Header, Reader
 from zgeno.variants.definitions import GT, LINE_ATTRIBUTE
+from zgeno.variants.findings import FieldReport, StripeReport
 from zgeno.variants.layout import Layout, Placement
 from zgeno.variants.settling import Settlement
-from zgeno.variants.stripes import FieldReport, StripeReport, write_cells, write_stripe
+from zgeno.variants.stripes import write_cells, write_stripe
 from zgeno.version import __version__
 
 COMPACT, PORTABLE, ARCHIVE = PROFILES = "compact", "portable", "archive"

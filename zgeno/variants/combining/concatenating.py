@@ -70,7 +70,7 @@ def concat(
             raise InputError(f"{own.name} is given more than once{also}, which would repeat its variants.")
     rows = [Rows(range(*bounds)) for bounds in pairwise([0, *accumulate(own.reader.variants for own in inputs)])]
     others = combine_variables(inputs, header, rows, reader.variants)
-    write_store(store, header, reader, others, profile, overwrite, storage_options)
+    write_store(store, header, reader, others, profile, overwrite, storage_options, [own.reader for own in inputs])
     log.info(
         "Joined %s variants of %s samples into %s.",
         f"{reader.variants:,}",

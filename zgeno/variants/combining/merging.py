@@ -96,7 +96,7 @@ def merge(
     overlap = _overlap(plan)
     _report(overlap, inputs)
     reader = Merger(plan.variants, cohorts, header.fields)
-    write_store(store, header, reader, others, profile, overwrite, storage_options)
+    write_store(store, header, reader, others, profile, overwrite, storage_options, [own.reader for own in inputs])
     log.info("Merged %s samples into %s.", f"{len(header.samples):,}", Location.of(store, storage_options).name)
     return overlap
 

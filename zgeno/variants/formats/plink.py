@@ -35,7 +35,7 @@ _CALLS_OF_BYTE = _CALLS[np.arange(256)[:, None] >> np.array([0, 2, 4, 6]) & 3].r
 def open_filesets(
     sources: Sequence[Location | None], scratch: Location, choice: FieldChoice
 ) -> list[tuple[Header, PlinkReader]]:
-    members = [_member(source, suffix) for source in sources for suffix in SUFFIXES]
+    members = [member(source, suffix) for source in sources for suffix in SUFFIXES]
     beds = members[::3]
     for bed in beds:
         with bed.as_input():
@@ -59,7 +59,7 @@ def open_filesets(
     return opened
 
 
-def _member(source: Location | None, suffix: str) -> Location:
+def member(source: Location | None, suffix: str) -> Location:
     if source is None:
         raise InputError("A PLINK fileset is three files, so it cannot come from standard input.")
     given = source.path[-4:]
