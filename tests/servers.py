@@ -1,11 +1,16 @@
 """Servers on loopback for the tests and the benchmarks."""
 
+import http.client
 import os
+import random
 import socket
 import subprocess
+import threading
 import time
 import urllib.request
 from contextlib import contextmanager
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
 
 KEY, SECRET = "dummy-key-id", "dummy-secret-value"
@@ -55,3 +60,99 @@ def _wait_for(server, url):
             if server.poll() is not None or time.monotonic() > deadline:
                 raise
             time.sleep(0.05)
+
+
+class Server(ThreadingHTTPServer):
+    """Serves on loopback for the length of a `with`."""
+
+    request_queue_size = 256
+
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        """A client may hang up once it has the bytes that it wanted."""
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    began: float
+    fault: str | None
+    answered: float = float("inf")
+    bytes: int = 0
+
+
+class Proxy(Server):
+    """Stands before the running MinIO. It notes each request, delays it, and fails a share of them."""
+
+    FAULTS = ("500", "503", "dropped", "answer lost", "answer cut")
+
+    def __init__(self, delay=0.0, failing=0.0):
+        super().__init__(_Forwarder)
+        self.delay, self.failing, self.requests, self.random = delay, failing, [], random.Random(0)
+        self.upstream = os.environ["AWS_ENDPOINT_URL"].removeprefix("http://")
+        self.options = {"endpoint_url": self.url}
+
+    def taken(self):
+        """The requests since the last call."""
+        requests, self.requests = self.requests, []
+        return requests
+
+
+def round_trips(requests):
+    """The longest chain of requests in which each began after the one before was answered."""
+    trips, free = 0, 0.0
+    for request in sorted(requests, key=lambda request: request.answered):
+        if request.began >= free:
+            trips, free = trips + 1, request.answered
+    return trips
+
+
+class _Forwarder(BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def forward(self):
+        proxy = self.server
+        fault = proxy.random.choice(proxy.FAULTS) if proxy.random.random() < proxy.failing else None
+        proxy.requests.append(request := Request(self.command, self.path, time.monotonic(), fault))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        time.sleep(proxy.delay)
+        self.close_connection = bool(fault)
+        if fault in ("500", "503"):
+            self.send_error(int(fault))
+        elif fault != "dropped":
+            self._relay(request, body)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
+
+    def _relay(self, request, body):
+        upstream = http.client.HTTPConnection(self.server.upstream)
+        upstream.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
+        response = upstream.getresponse()
+        data = response.read()
+        upstream.close()
+        request.answered, request.bytes = time.monotonic(), len(data)
+        if request.fault == "answer lost":
+            return
+        headers = {key: value for key, value in response.getheaders() if key not in ("Transfer-Encoding", "Connection")}
+        self.send_response_only(response.status)
+        for key, value in ({"Content-Length": len(data)} | headers).items():
+            self.send_header(key, value)
+        if request.fault:
+            self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(data[: len(data) // 2] if request.fault else data)
+
+    def log_message(self, *_):
+        """The proxy keeps its own list."""

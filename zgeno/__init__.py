@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from zgeno.stats.components import pca
     from zgeno.stats.frequencies import allele_frequencies
     from zgeno.stats.relatedness import kinship
+    from zgeno.store.verifying import verify
     from zgeno.variants.combining.concatenating import concat
     from zgeno.variants.combining.merging import merge
     from zgeno.variants.dataset import open_dataset
@@ -50,6 +51,7 @@ _HOMES = {
     "read_genotypes": "variants.dense",
     "save": "variants.saving",
     "select": "variants.selection",
+    "verify": "store.verifying",
 }
 
 __all__ = [
@@ -78,6 +80,7 @@ __all__ = [
     "read_genotypes",
     "save",
     "select",
+    "verify",
 ]
 
 

@@ -116,6 +116,13 @@ def merge(contents: Contents, runtime: Runtime, stores: Stores, output: NewStore
     zgeno.merge(stores, output, storage_options=runtime.storage, **vars(contents))
 
 
+@with_option_groups
+def verify(runtime: Runtime, store: Store) -> None:
+    """Read a whole store, and name each object that is missing or changed."""
+    checked = zgeno.verify(store, storage_options=runtime.storage)
+    print(f"All {checked['objects']:,} objects ({checked['bytes']:,} bytes) are as they were written.")
+
+
 def info(
     store: Store,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,

@@ -14,9 +14,10 @@ from numcodecs.vlen import VLenUTF8
 from zgeno.codecs import dense, genotypes
 from zgeno.codecs.block import Block
 from zgeno.codecs.framing import require
+from zgeno.errors import CorruptChunkError
 from zgeno.kernels import Array
 from zgeno.store import compressors
-from zgeno.store.metadata import ArraySpec, Encoding
+from zgeno.store.metadata import MAX_CHUNK_BYTES, ArraySpec, Encoding
 from zgeno.store.reading import Store
 
 
@@ -37,14 +38,18 @@ def decode_whole(spec: ArraySpec, chunk: bytes) -> Array:
         return dense.decode_genotypes(chunk, spec.chunks, spec.dtype)
     if not spec.encoding.is_plain:
         return dense.decode_cells(chunk, spec.chunks, spec.dtype)
-    compressor, size = compressors.build(spec.compressor), math.prod(spec.chunks)
-    if spec.encoding is Encoding.PLAIN:
-        values = np.empty(size, spec.dtype.newbyteorder("<"))
-        compressor.decode(chunk, values)
-    else:
-        values = VLenUTF8().decode(compressor.decode(chunk))
-    require(values.size == size, "it has the wrong number of values")
-    return values.reshape(spec.chunks)
+    size, text = math.prod(spec.chunks), spec.encoding is Encoding.PLAIN_TEXT
+    most = MAX_CHUNK_BYTES if text else size * spec.dtype.itemsize
+    data = compressors.decompress(spec.compressor["name"], chunk, most)
+    fits = int.from_bytes(data[:4], "little") == size < len(data) // 4 if text else len(data) == most
+    require(fits, "it has the wrong number of values")
+    if not text:
+        values = np.frombuffer(data, spec.dtype.newbyteorder("<")).reshape(spec.chunks)
+        return values if values.flags.writeable else values.copy()
+    try:
+        return VLenUTF8().decode(data).reshape(spec.chunks)
+    except ValueError:
+        raise CorruptChunkError("its text is malformed") from None
 
 
 def chunk_slices(spec: ArraySpec, index: Sequence[int]) -> tuple[slice, ...]:
@@ -71,15 +76,31 @@ def outer(indices: Sequence[Array]) -> tuple[Any, ...]:
 
 def read_array(store: Store, spec: ArraySpec, indices: Sequence[Array] | None = None) -> Array:
     """Read the outer product of `indices`, one for each axis, or the whole array."""
-    indices = [np.arange(size) for size in spec.shape] if indices is None else indices
+    if indices is None:
+        return _read_whole(store, spec)
     shape, pieces = [len(own) for own in indices], list(product(*map(by_chunk, indices, spec.chunks)))
     values = np.empty(shape, spec.dtype)
-    for piece in pieces:
+    for piece in store.reading_ahead(pieces, lambda piece: [(spec, [own[0] for own in piece])]):
         numbers, places, within = zip(*piece, strict=True) if piece else ((), (), ())
         found = store.read_chunk(spec, numbers, partial(_decode_some, spec, within))
         if found is not None and len(pieces) == 1:
             return found
         values[outer(places)] = spec.fill if found is None else found
+    return values
+
+
+def _read_whole(store: Store, spec: ArraySpec) -> Array:
+    """The chunks are decoded first, so that they bear out the shape before it is allocated."""
+    indices = list(np.ndindex(spec.grid))
+    found = [
+        store.read_chunk(spec, index, partial(decode_whole, spec))
+        for index in store.reading_ahead(indices, lambda index: [(spec, index)])
+    ]
+    values = np.empty(spec.shape, spec.dtype)
+    for index, chunk in zip(indices, found, strict=True):
+        place: Any = (*chunk_slices(spec, index), ...)
+        part = values[place]
+        part[...] = spec.fill if chunk is None else chunk[tuple(map(slice, part.shape))]
     return values
 
 

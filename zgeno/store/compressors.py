@@ -1,11 +1,16 @@
 """The standard compressors of plain arrays, as Zarr v3 describes them, as numcodecs runs them, and as Zarr v2 does."""
 
+import bz2
+import lzma
+import zlib
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numcodecs
 import numpy as np
 
-from zgeno.errors import InputError, StoreError, unknown_name
+from zgeno.errors import CorruptChunkError, InputError, StoreError, unknown_name
 from zgeno.store.metadata import ArraySpec
 
 DEFAULT = "blosc"
@@ -20,6 +25,12 @@ _KNOWN = {
     "lz4": ("numcodecs.lz4", "acceleration", 1, range(1, 100)),
 }
 _SHUFFLES = ("noshuffle", "shuffle", "bitshuffle")
+_STREAMS: dict[str, Callable[[], Any]] = {
+    "gzip": partial(zlib.decompressobj, 31),
+    "zlib": zlib.decompressobj,
+    "bz2": bz2.BZ2Decompressor,
+    "lzma": partial(lzma.LZMADecompressor, memlimit=1 << 27),
+}
 
 
 def describe(choice: str, dtype: np.dtype) -> dict[str, Any]:
@@ -40,14 +51,56 @@ def describe(choice: str, dtype: np.dtype) -> dict[str, Any]:
 
 def build(description: dict[str, Any]) -> Any:
     """The numcodecs codec. Only those that zgeno writes are built: a store must not be able to name `pickle`."""
-    short = description["name"].removeprefix("numcodecs.")
-    if short not in _KNOWN:
-        raise StoreError(f"An array uses the codec {description['name']!r}, which zgeno does not read.")
+    short = _short_name(description["name"])
     configuration = {**description["configuration"], "id": short}
     configuration.pop("typesize", None)  # Blosc takes it from the array that it is given
     if "shuffle" in configuration:
         configuration["shuffle"] = _SHUFFLES.index(configuration["shuffle"])
     return numcodecs.get_codec(configuration)
+
+
+def _short_name(name: str) -> str:
+    if (short := name.removeprefix("numcodecs.")) not in _KNOWN:
+        raise StoreError(f"An array uses the codec {name!r}, which zgeno does not read.")
+    return short
+
+
+def decompress(name: str, chunk: bytes, most: int) -> memoryview:
+    """A chunk's contents. One that claims or yields more than `most` bytes is refused before they are allocated."""
+    short = _short_name(name)
+    try:
+        if short in _STREAMS:
+            stream = _STREAMS[short]()
+            data = stream.decompress(chunk, most + 1)
+            if not stream.eof or len(data) > most:
+                raise CorruptChunkError(f"it does not end within the {most:,} bytes that it may hold")
+            return memoryview(data)
+        size = _declared_size(short, chunk)
+        if size > most:
+            raise CorruptChunkError(f"it claims {size:,} bytes, but may hold only {most:,}")
+        room = np.empty(size, np.uint8)
+        numcodecs.get_codec({"id": short}).decode(chunk, room)
+        return room.data
+    except (RuntimeError, ValueError, IndexError, OSError, zlib.error, lzma.LZMAError):
+        raise CorruptChunkError(f"it is not valid {short}") from None
+
+
+def _declared_size(short: str, chunk: bytes) -> int:
+    def number(start: int, length: int) -> int:
+        return int.from_bytes(chunk[start : start + length], "little")
+
+    if short == "lz4":
+        return number(0, 4)
+    if short == "blosc":
+        if len(chunk) < 16 or number(12, 4) != len(chunk):  # Blosc would read as far as its header says
+            raise ValueError
+        return number(4, 4)
+    flags = chunk[4]  # RFC 8878, section 3.1.1.1
+    single = flags >> 5 & 1
+    length = (single, 2, 4, 8)[flags >> 6]
+    if number(0, 4) != 0xFD2FB528 or not length:
+        raise ValueError
+    return number(6 - single + (0, 1, 2, 4)[flags & 3], length) + 256 * (length == 2)
 
 
 def to_v2(spec: ArraySpec) -> dict[str, Any]:

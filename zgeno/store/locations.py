@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from zgeno.errors import InputError
+from zgeno.errors import InputError, StoreError
 
 Url: TypeAlias = str | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
+
+_S3, _WEB = ("s3", "s3a"), ("http", "https")
+_STREAM_BYTES = 1 << 23
 
 
 def redact(text: str) -> str:
     """Remove the user name, password and query from each URL in `text`."""
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
+
+
+def read_only(name: str) -> StoreError:
+    return StoreError(f"Cannot write to {name}: it is read-only. Write to a folder or to object storage.")
 
 
 @dataclass(frozen=True)
@@ -39,12 +47,11 @@ class Location:
             raise InputError("An empty string is not a path or a URL.")
         if "://" not in url:
             return cls(LocalFileSystem(auto_mkdir=True), os.path.abspath(os.path.expanduser(url)), name)
-        options = dict(storage_options or {})
-        if url.startswith(("s3://", "s3a://")):
-            options.setdefault("use_listings_cache", False)  # a cached listing can hide a new chunk
         try:
-            fs, path = fsspec.url_to_fs(url, **options)
-        except (ImportError, ValueError) as error:
+            fs, path = _resolve(url, storage_options or {})
+        except InputError:
+            raise
+        except (ImportError, TypeError, ValueError) as error:
             raise InputError(f"Cannot use {name}: {redact(str(error))}") from None
         if isinstance(fs, LocalFileSystem):
             return cls(LocalFileSystem(auto_mkdir=True), path, name)
@@ -56,6 +63,15 @@ class Location:
     @property
     def is_local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
+
+    @property
+    def is_distant(self) -> bool:
+        """Whether a read waits for a network, so that it pays to make many at once."""
+        return not self.is_local and getattr(self.fs, "is_distant", True)
+
+    @property
+    def is_read_only(self) -> bool:
+        return self.name.partition("://")[0] in _WEB and "://" in self.name
 
     @property
     def basename(self) -> str:
@@ -78,11 +94,25 @@ class Location:
             return int(self.fs.size(self.path))
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
+        """Some bytes, or all. A range may run past the end."""
         if self.is_local:  # fsspec takes longer to open a small chunk than to read it
             with open(self.path, "rb") as file:
                 file.seek(start or 0)
+                if (
+                    stop is not None and stop - (start or 0) > _STREAM_BYTES
+                ):  # `read` allocates all that it is asked for
+                    stop = min(stop, os.fstat(file.fileno()).st_size)
                 return file.read(-1 if stop is None else max(0, stop - (start or 0)))
+        if stop is not None and stop <= (start or 0):
+            return b""
         return self.fs.cat_file(self.path, start=start, end=stop)
+
+    def stream(self) -> IO[bytes]:
+        """The file, to be read from its start."""
+        with self.as_input():  # fsspec would seek, which a pipe cannot
+            if self.is_local:
+                return open(self.path, "rb")
+            return io.BufferedReader(RangeReader(self.read, self.size()), _STREAM_BYTES)
 
     def write(self, data: bytes) -> None:
         self.fs.pipe_file(self.path, data)
@@ -114,3 +144,51 @@ class Location:
             raise InputError(f"{self.name} does not exist.") from None
         except (IsADirectoryError, NotADirectoryError, PermissionError) as error:
             raise InputError(f"Cannot read {self.name}: {error.strerror or 'access denied'}.") from None
+
+
+class RangeReader(io.RawIOBase):
+    """A file made from a function that reads any range of it."""
+
+    def __init__(self, read: Callable[[int, int], bytes], size: int) -> None:
+        self._read, self._size, self._at = read, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if (at := offset + (0, self._at, self._size)[whence]) < 0:
+            raise OSError("Cannot seek before the start of a file.")
+        self._at = at
+        return at
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._read(self._at, min(self._size, self._at + len(buffer)))
+        buffer[: len(data)] = data
+        self._at += len(data)
+        return len(data)
+
+
+def _resolve(url: str, given: Mapping[str, Any]) -> tuple[fsspec.AbstractFileSystem, str]:
+    """A command's URLs share their options, so those under a protocol's name are for that protocol alone."""
+    protocol, _, path = url.partition("://")
+    if "::" in protocol or ("::" in path and "://" in path and protocol not in _WEB):  # one of fsspec's chains
+        return fsspec.url_to_fs(url, **given)
+    scopes = {key: own for key, own in given.items() if key in fsspec.available_protocols() and isinstance(own, dict)}
+    options = {key: value for key, value in given.items() if key not in scopes}
+    if protocol in _WEB:
+        from zgeno.store.web import OPTIONS, Web
+
+        options = {key: value for key, value in options.items() if key in OPTIONS}
+        path, _, query = url.partition("?")
+        return Web(query, **options | scopes.get("http", {}) | scopes.get("https", {})), path
+    if protocol in _S3:
+        from zgeno.store.s3 import S3
+
+        if "@" in path.partition("/")[0] or (":" in path.partition("/")[0] and "@" in path):
+            raise InputError("An s3:// URL cannot hold credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
+        options.pop("headers", None)
+        return S3(**options | scopes.get("s3", {})), path
+    return fsspec.url_to_fs(url, **options | scopes.get(protocol, {}))

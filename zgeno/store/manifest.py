@@ -6,19 +6,41 @@ A chunk's own checksum cannot show that it is lost, stale or in another chunk's 
 from __future__ import annotations
 
 import json
+import os
+import re
+import uuid
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from concurrent.futures import Future
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import xxhash
 from numcodecs import zstd
 
 from zgeno.errors import CorruptChunkError
+from zgeno.store import fetching
+from zgeno.store.compressors import decompress
 from zgeno.store.locations import Location
-from zgeno.store.metadata import SUBGROUP, ZSTD_LEVEL
+from zgeno.store.metadata import MAX_CHUNK_BYTES, SUBGROUP, ZSTD_LEVEL, is_key
 
 FOLDER = f"{SUBGROUP}/manifest"
 PAGE_ENTRIES = 4096
+MAX_PAGE_BYTES = 1 << 24  # of JSON
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)  # from bad JSON
+_HELD_PAGES = 256
+_DIGEST = re.compile("[0-9a-f]{16}")
+
+
+class DamageError(CorruptChunkError):
+    """The error for one object. `fault` is its key and what is wrong with it."""
+
+    fault = ""
+
+
+def digest_of(data: bytes) -> str:
+    return xxhash.xxh3_64_hexdigest(data)
 
 
 class Entry(NamedTuple):
@@ -28,25 +50,40 @@ class Entry(NamedTuple):
 
     @classmethod
     def of(cls, key: str, data: bytes) -> Entry:
-        return cls(key, len(data), xxhash.xxh3_64_hexdigest(data))
+        return cls(key, len(data), digest_of(data))
 
     def read(self, root: Location) -> bytes:
         """The object's bytes, if they are those that were written."""
         try:
-            data = (root / self.key).read()
-        except FileNotFoundError:
+            data = (root / self.key).read(0, self.length + 1)
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
             raise self.corrupt(root, "it is missing") from None
-        if len(data) != self.length:
+        if len(data) > self.length:
+            raise self.corrupt(root, f"it holds more than its {self.length:,} bytes")
+        if len(data) < self.length:
             raise self.corrupt(root, f"it holds {len(data):,} bytes, not {self.length:,}")
         if Entry.of(self.key, data) != self:
             raise self.corrupt(root, "its bytes have changed")
         return data
 
-    def corrupt(self, root: Location, problem: str) -> CorruptChunkError:
-        return CorruptChunkError(
+    def corrupt(self, root: Location, problem: str) -> DamageError:
+        error = DamageError(
             f"Cannot read {self.key} in {root.name}: {problem}. "
             "If the store was replaced, open it again; otherwise restore it from a copy or import it again."
         )
+        error.fault = f"{self.key}: {problem}"
+        return error
+
+
+def parse_entries(rows: Any) -> list[Entry]:
+    """Entries from JSON. Their keys must ascend and stay within the store."""
+    entries = [Entry(*row) for row in rows]
+    for key, length, digest in entries:
+        if not (is_key(key) and type(length) is int and 0 <= length <= MAX_CHUNK_BYTES and _DIGEST.fullmatch(digest)):
+            raise ValueError(f"the entry for {key[:80]!r} is impossible")
+    if any(entry.key >= following.key for entry, following in pairwise(entries)):
+        raise ValueError("its keys are out of order")
+    return entries
 
 
 def write_manifest(root: Location, entries: Iterable[Entry]) -> list[Entry]:
@@ -63,28 +100,69 @@ def write_manifest(root: Location, entries: Iterable[Entry]) -> list[Entry]:
 class Manifest:
     """Looks up entries, reading each page when it is first needed."""
 
-    def __init__(self, root: Location, anchors: list[Entry]) -> None:
+    def __init__(self, root: Location, anchors: list[Entry], opening: tuple[int, str] | None = None) -> None:
         self._root = root
         self._anchors = anchors
+        self._opening = opening or (os.getpid(), uuid.uuid4().hex)  # copies in one process share what they fetch
         self._pages: dict[int, dict[str, Entry]] = {}
 
-    def __reduce__(self) -> tuple[type, tuple[Location, list[Entry]]]:
-        return Manifest, (self._root, self._anchors)
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Manifest, (self._root, self._anchors, self._opening)
 
     def __iter__(self) -> Iterator[Entry]:
-        for page in range(len(self._anchors)):
+        for page in range(self.pages):
+            self._start_pages(range(page, min(page + 16, self.pages)))
             yield from self._page(page).values()
-            yield self._page_entry(page)
+            yield self.page_entry(page)
+
+    @property
+    def pages(self) -> int:
+        return len(self._anchors)
+
+    @property
+    def opened_here(self) -> bool:
+        return self._opening[0] == os.getpid()
 
     def find(self, key: str) -> Entry | None:
-        page = bisect_right(self._anchors, key, key=lambda anchor: anchor.key) - 1
+        page = self._page_of(key)
         return self._page(page).get(key) if page >= 0 else None
 
-    def _page_entry(self, page: int) -> Entry:
+    def expect(self, keys: Iterable[str]) -> None:
+        """Start to read the pages that would list these keys."""
+        self._start_pages(set(map(self._page_of, keys)) - {-1})
+
+    def start(self, root: Location, entry: Entry) -> Future[bytes]:
+        """Start to read a distant object."""
+        return fetching.start((self._opening, entry), entry.length, partial(entry.read, root))
+
+    def read(self, root: Location, entry: Entry) -> bytes:
+        return self.start(root, entry).result() if root.is_distant else entry.read(root)
+
+    def page_entry(self, page: int) -> Entry:
         return self._anchors[page]._replace(key=f"{FOLDER}/{self._anchors[page].digest}")
 
+    def read_page(self, page: int) -> list[Entry]:
+        entry = self.page_entry(page)
+        data = self.read(self._root, entry)
+        try:
+            entries = parse_entries(json.loads(bytes(decompress("zstd", data, MAX_PAGE_BYTES))))
+            if entries[0].key != self._anchors[page].key or self._page_of(entries[-1].key) != page:
+                raise ValueError("it is not the page that the root describes")
+        except (*MALFORMED, CorruptChunkError) as error:
+            raise entry.corrupt(self._root, str(error)) from None
+        return entries
+
+    def _page_of(self, key: str) -> int:
+        return bisect_right(self._anchors, key, key=lambda anchor: anchor.key) - 1
+
+    def _start_pages(self, pages: Iterable[int]) -> None:
+        for page in pages if self._root.is_distant else ():
+            if page not in self._pages:
+                self.start(self._root, self.page_entry(page))
+
     def _page(self, page: int) -> dict[str, Entry]:
-        if page not in self._pages:
-            rows = json.loads(zstd.decompress(self._page_entry(page).read(self._root)))
-            self._pages[page] = {row[0]: Entry(*row) for row in rows}
-        return self._pages[page]
+        if (found := self._pages.get(page)) is None:
+            if len(self._pages) >= _HELD_PAGES:
+                self._pages = {}
+            found = self._pages[page] = {entry.key: entry for entry in self.read_page(page)}
+        return found

@@ -15,6 +15,14 @@ METADATA = "zarr.json"
 SUBGROUP = "zgeno"
 ZSTD_LEVEL = 3
 
+# What a reader accepts, so that no number in a store can make it allocate without bound.
+MAX_ROOT_BYTES = 1 << 28
+MAX_CHUNK_BYTES = 1 << 31  # stored or decompressed
+MAX_TILE_VALUES = 1 << 27  # over the first two axes of a chunk that zgeno's codecs hold
+MAX_LIST_VALUES = 1 << 24  # along its third
+MAX_AXIS_CHUNKS = 1 << 22
+_MAX_AXES = 32
+
 
 class Encoding(Enum):
     """The chains of Zarr codecs that zgeno writes."""
@@ -89,7 +97,7 @@ class ArraySpec:
         dtype = np.dtype(object if document["data_type"] == "string" else document["data_type"])
         codecs = document["codecs"]
         compressed = not codecs[-1]["name"].startswith("zgeno.")
-        return cls(
+        spec = cls(
             path,
             tuple(document.get("dimension_names") or ()),
             tuple(document["shape"]),
@@ -100,6 +108,35 @@ class ArraySpec:
             document["attributes"],
             codecs[-1] if compressed else ZSTD,
         )
+        if problem := spec._problem():
+            raise ValueError(f"{path[:80]} {problem}")
+        return spec
+
+    def _problem(self) -> str | None:
+        if not (is_key(self.path) and isinstance(self.attrs, dict) and all(type(dim) is str for dim in self.dims)):
+            return "has a malformed path, attributes or dimensions"
+        if not (
+            len(self.dims) == len(self.shape) == len(self.chunks) <= _MAX_AXES
+            and all(type(size) is int and size >= 0 for size in self.shape + self.chunks)
+            and all(self.chunks)
+        ):
+            return "has a malformed shape"
+        if self.dtype.kind not in "biufO" or np.ndim(self.fill) or (self.dtype == object) != isinstance(self.fill, str):
+            return "has a type or a fill value that zgeno does not write"
+        if self.dtype.kind in "biu" and np.array(self.fill, self.dtype) != self.fill:
+            return "has a fill value that its type cannot hold"
+        if self.encoding.is_plain or self.encoding is Encoding.INTEGERS:
+            fits = math.prod(self.chunks) * self.dtype.itemsize <= MAX_CHUNK_BYTES
+        else:
+            fits = math.prod(self.chunks[:2]) <= MAX_TILE_VALUES and math.prod(self.chunks[2:]) <= MAX_LIST_VALUES
+        if not fits or max(self.grid, default=0) > MAX_AXIS_CHUNKS:
+            return f"has the shape {self.shape} in chunks of {self.chunks}, which is past zgeno's limits"
+        return None
+
+
+def is_key(text: str) -> bool:
+    """Whether a path stays within its store."""
+    return {"", ".", ".."}.isdisjoint(text.split("/")) and "\\" not in text and "\0" not in text
 
 
 def chunk_key(path: str, index: Iterable[int]) -> str:

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from zlib_ng import gzip_ng
 
 from zgeno.errors import InputError
-from zgeno.store.locations import Location, StorageOptions
+from zgeno.store.locations import Location, StorageOptions, read_only
 
 STANDARD_OUTPUT = "-"
 MISSING_CELL = "NA"
@@ -39,6 +39,8 @@ class Outputs:
         for url in (url for url in urls if url != STANDARD_OUTPUT):
             target = self._targets[url] = Location.of(url, self._storage_options)
             self._optional += [url] * optional
+            if target.is_read_only:
+                raise read_only(target.name)
             if target.fs.isdir(target.path):
                 raise InputError(f"{target.name} is a folder. Name a file.")
             if not self._overwrite and target.exists() and not self._is_stream(url) and target.size():

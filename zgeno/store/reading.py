@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from itertools import chain, islice
+from typing import Any, TypeAlias, TypeVar
 
 from zgeno.errors import CorruptChunkError, StoreError
+from zgeno.store import fetching, sealing
 from zgeno.store.locations import Location, StorageOptions, Url
-from zgeno.store.manifest import Entry, Manifest
-from zgeno.store.metadata import FORMAT_VERSION, METADATA, SUBGROUP, ArraySpec, chunk_key
+from zgeno.store.manifest import MALFORMED, Entry, Manifest, parse_entries
+from zgeno.store.metadata import FORMAT_VERSION, MAX_ROOT_BYTES, METADATA, SUBGROUP, ArraySpec, chunk_key
+from zgeno.store.zipped import unzipped
 
 CLAIM = f"{SUBGROUP}/claim.json"
 V2_ATTRIBUTES = ".zattrs"
+_AHEAD_CHUNKS = 512  # that one task may ask for at a time
+_AHEAD_ITEMS = 16
+_TABLE_VALUES, _TABLE_CHUNKS = 1 << 26, 1 << 16  # of an array that is read whole
+
 Decoded = TypeVar("Decoded")
+Item = TypeVar("Item")
+Chunk: TypeAlias = tuple[ArraySpec, Sequence[int]]  # an index without its last axes stands for all that it begins
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +35,8 @@ class Store:
     attrs: dict[str, Any]
     arrays: dict[str, ArraySpec]
     manifest: Manifest
+    front: Entry | None = None
+    root_bytes: int = 0
 
     @property
     def generation(self) -> str:
@@ -41,24 +53,83 @@ class Store:
 
         `held` keeps the bytes, for a caller that will come back to them.
         """
-        entry = self.manifest.find(chunk_key(spec.path, index))
-        if entry is None:
+        key = chunk_key(spec.path, index)
+        if self._is_copied(spec) and (copy := self._copies().get(key)) is not None:
+            entry, data = Entry.of(key, copy), copy
+        elif (listed := self.manifest.find(key)) is not None:
+            entry, held = listed, {} if held is None else held
+            data = held[key] = held.get(key) or self.manifest.read(self.root, entry)
+        else:
             return None
-        held = {} if held is None else held
-        data = held[entry.key] = held.get(entry.key) or entry.read(self.root)
         try:
             return decode(data)
         except CorruptChunkError as error:
             raise entry.corrupt(self.root, str(error)) from None
 
+    def fetch(self, chunks: Iterable[Chunk]) -> None:
+        """Start to read chunks of a distant store, all at once, or as many of the first as there is room for."""
+        if not self.root.is_distant:
+            return
+        chunks = list(islice((chunk for chunk in chunks if not self._is_copied(chunk[0])), _AHEAD_CHUNKS))
+        self.expect(chunks)
+        room = fetching.AHEAD_BYTES
+        for entry in islice(chain.from_iterable(map(self._entries, chunks)), _AHEAD_CHUNKS):
+            if (room := room - entry.length) < 0:
+                return
+            self.manifest.start(self.root, entry)
+
+    def expect(self, chunks: Iterable[Chunk]) -> None:
+        """Start to read the pages of the manifest that list these chunks."""
+        self.manifest.expect(_key(spec, index) for spec, index in chunks)
+
+    def reading_ahead(self, items: Sequence[Item], chunks_of: Callable[[Item], Iterable[Chunk]]) -> Iterator[Item]:
+        """Yield each item while its chunks, and those of the next few, are on their way."""
+        for at, item in enumerate(items):
+            if self.root.is_distant:
+                self.fetch(chain.from_iterable(map(chunks_of, items[at : at + _AHEAD_ITEMS])))
+            yield item
+
+    def _entries(self, chunk: Chunk) -> Iterator[Entry]:
+        """A list's later layers exist only where its earlier ones do."""
+        spec, index = chunk
+        for layer in range(spec.grid[len(index)] if len(index) < len(spec.shape) else 1):
+            if (entry := self.manifest.find(_key(spec, [*index, layer]))) is None:
+                return
+            yield entry
+
+    def _is_copied(self, spec: ArraySpec) -> bool:
+        """Whether an array is read from the front. Where reads cost nothing, the chunks themselves are checked."""
+        return bool(self.front and self.root.is_distant and spec.path in _tables(self.attrs))
+
+    def _copies(self) -> dict[str, bytes]:
+        assert self.front is not None
+        try:
+            return sealing.split_front(self.manifest.read(self.root, self.front))
+        except MALFORMED as error:
+            raise self.front.corrupt(self.root, str(error)) from None
+
+
+def _tables(attrs: dict[str, Any]) -> tuple[str, ...]:
+    return sealing.TABLES.get(attrs["zgeno"]["kind"], ())
+
+
+def _key(spec: ArraySpec, index: Sequence[int]) -> str:
+    """The key of the first chunk that an index begins."""
+    return chunk_key(spec.path, [*index, *[0] * len(spec.shape)][: len(spec.shape)])
+
 
 def read_root(root: Location) -> dict[str, Any] | None:
     """The root's metadata, or None unless zgeno wrote it."""
+    return _read_root(unzipped(root))[0]
+
+
+def _read_root(root: Location) -> tuple[dict[str, Any] | None, bytes]:
     try:
-        document = json.loads((root / METADATA).read())
-        return document if "format_version" in document["attributes"]["zgeno"] else None
-    except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
-        return None
+        data = (root / METADATA).read(0, MAX_ROOT_BYTES)
+        document = json.loads(data)
+        return document if "format_version" in document["attributes"]["zgeno"] else None, data
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, *MALFORMED):
+        return None, b""
 
 
 def is_v2_copy(root: Location) -> bool:
@@ -70,8 +141,8 @@ def is_v2_copy(root: Location) -> bool:
 
 def open_store(url: Url, kind: str | None = None, storage_options: StorageOptions = None) -> Store:
     """Open a store with one read, and check that it is of the given kind."""
-    root = Location.of(url, storage_options)
-    document = read_root(root)
+    root = unzipped(Location.of(url, storage_options))
+    document, data = _read_root(root)
     if document is None:
         if (root / CLAIM).exists():
             raise StoreError(f"{root.name} is incomplete: it is being written, or its writer was stopped.")
@@ -79,7 +150,7 @@ def open_store(url: Url, kind: str | None = None, storage_options: StorageOption
             raise StoreError(
                 f"{root.name} is a Zarr v2 copy, which is for other programs. Use the store that it came from."
             )
-        if not root.exists():
+        if not root.exists() and not (root / METADATA).exists():
             raise StoreError(f"{root.name} does not exist.")
         raise StoreError(f"{root.name} is not a zgeno store, or its {METADATA} is damaged. `zgeno import` makes one.")
     own = document["attributes"]["zgeno"]
@@ -89,11 +160,31 @@ def open_store(url: Url, kind: str | None = None, storage_options: StorageOption
                 f"{root.name} has format version {own['format_version']}, but this zgeno reads up to "
                 f"{FORMAT_VERSION}. Upgrade zgeno to open it."
             )
+        if not sealing.is_intact(data, own):
+            raise ValueError("its checksum is wrong")
         if kind not in (None, own["kind"]):
             raise StoreError(f"{root.name} holds {own['kind']}, not {kind}.")
         nodes = document["consolidated_metadata"]["metadata"]
         specs = [ArraySpec.from_json(path, node) for path, node in nodes.items() if node["node_type"] == "array"]
-        manifest = Manifest(root, [Entry(*anchor) for anchor in own["manifest"]])
-    except (ValueError, LookupError, TypeError) as error:
-        raise StoreError(f"The {METADATA} of {root.name} is damaged, or another program changed it: {error}") from None
-    return Store(root, document["attributes"], {spec.name: spec for spec in specs}, manifest)
+        anchors, (front,) = parse_entries(own["manifest"]), parse_entries([own["front"]]) if "front" in own else [None]
+        _check_sizes(specs, _tables(document["attributes"]))
+        if not (anchors and isinstance(own["generation"], str)):
+            raise ValueError("it lacks a manifest or a generation")
+    except MALFORMED as error:
+        raise damaged_root(root, str(error)) from None
+    arrays = {spec.name: spec for spec in specs}
+    return Store(root, document["attributes"], arrays, Manifest(root, anchors), front, len(data))
+
+
+def damaged_root(root: Location, problem: str) -> StoreError:
+    return StoreError(f"The {METADATA} of {root.name} is damaged, or another program changed it: {problem[:200]}.")
+
+
+def _check_sizes(specs: list[ArraySpec], tables: tuple[str, ...]) -> None:
+    sizes: dict[str, int] = {}
+    for spec in specs:
+        if spec.path in tables and (math.prod(spec.shape) > _TABLE_VALUES or math.prod(spec.grid) > _TABLE_CHUNKS):
+            raise ValueError(f"{spec.path} has the shape {spec.shape} in chunks of {spec.chunks}, past zgeno's limits")
+        for dim, size in zip(spec.dims, spec.shape, strict=True):
+            if sizes.setdefault(dim, size) != size:
+                raise ValueError(f"{spec.path} has {size:,} {dim}, but another array has {sizes[dim]:,}")

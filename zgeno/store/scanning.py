@@ -165,18 +165,13 @@ class _Tail(io.RawIOBase):
 def _open_text(source: Location | None, name: str) -> Iterator[Any]:
     if source is None and sys.stdin.isatty():
         raise InputError("Standard input is a terminal. Pipe a file into it, or name one.")
-    with nullcontext(sys.stdin.buffer) if source is None else _open(source) as stream:
+    with nullcontext(sys.stdin.buffer) if source is None else source.stream() as stream:
         head = stream.read(_HEAD_BYTES)
         raw = _Tail(head, stream)
         with compression.reporting_damage(name):
             yield io.BufferedReader(compression.inflating(raw) if head.startswith(GZIP_MAGIC) else raw)
         if BGZF_HEADER.match(head):
             compression.check_bgzf_end(raw.tail, name)
-
-
-def _open(source: Location) -> IO[bytes]:
-    with source.as_input():  # fsspec would seek, which a pipe cannot
-        return open(source.path, "rb") if source.is_local else source.fs.open(source.path, "rb")
 
 
 def spool(source: Location | None, place: Location, survey_for: Callable[[bytes], Survey]) -> Spool:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from zgeno.store.arrays import read_array
 from zgeno.store.locations import StorageOptions, Url
-from zgeno.store.reading import Store, open_store
+from zgeno.store.reading import Store, damaged_root, open_store
 from zgeno.variants import schema
 from zgeno.variants.columns import AS_STORED, COUNTED_SAMPLES
 from zgeno.variants.views import View
@@ -46,6 +46,10 @@ def as_dataset(source: xr.Dataset | Url, storage_options: StorageOptions) -> xr.
 
 def build_dataset(store: Store, lazy: Callable[[View], Any]) -> xr.Dataset:
     """The store's arrays, with `lazy` wrapped round all but the small tables of names."""
+    if lacking := [name for name in (schema.GENOTYPE, schema.SAMPLE_ID) if name not in store.arrays]:
+        raise damaged_root(store.root, f"it has no {lacking[0]}")
+    if store.manifest.pages == 1:  # it arrives with the tables, and saves the first query a round trip
+        store.expect([(store.arrays[schema.GENOTYPE], ())])
     variables = {}
     for name, spec in store.arrays.items():
         if name != schema.REGION_INDEX:

@@ -3,7 +3,7 @@ stored ones, and otherwise from whatever values the dataset now holds."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
@@ -19,7 +19,7 @@ from zgeno.store.metadata import ArraySpec, Encoding
 from zgeno.store.parallel import compute_within_task
 from zgeno.store.reading import Store
 from zgeno.variants import columns, schema
-from zgeno.variants.views import view_of
+from zgeno.variants.views import AHEAD_STRIPES, view_of
 
 BLOCK_CARRIERS = 1 << 26  # a stripe with more is handed out in pieces
 _DENSE_SLOTS = 1 << 22
@@ -55,10 +55,11 @@ class StoredPart:
     source: SampleTiles
     stripe: int
     rows: Array | None  # their places in the stripe, unless they are all of it
+    following: Sequence[int] = ()  # the stripes of the next few parts
 
     def tiles(self, counts_suffice: bool = False) -> Iterator[tuple[Array, Block]]:
         """For each chunk of samples: its block, and each sample's place in the dataset, or -1 if it is left out."""
-        for number, places, own in self.source.tiles:
+        for number, places, own in self._arriving():
             block = self._decode(number, self.rows, not (counts_suffice and own is None))
             if own is not None:
                 places, picked = np.full(block.samples, -1), places
@@ -73,17 +74,24 @@ class StoredPart:
         variants, tiles = np.asarray(self.variants), self.source.tiles
         pieces: list[Any] = [slice(None)]
         if len(tiles) > 1:
-            counts = (self._decode(tile[0], self.rows, False) for tile in tiles)
+            counts = (self._decode(tile[0], self.rows, False) for tile in self._arriving())
             carriers = sum(block.first_carrier[block.first_row[1:]] for block in counts)
             pieces = np.split(np.arange(len(variants)), np.flatnonzero(np.diff(carriers // BLOCK_CARRIERS)) + 1)
         for piece in pieces:
             rows = self.rows if len(pieces) == 1 else piece if self.rows is None else self.rows[piece]
             blocks = []
-            for number, _, own in tiles:
+            for number, _, own in self._arriving():
                 block = self._decode(number, rows, True, cache)
                 blocks.append(block if own is None else block.take_samples(own))
             block = join_samples(blocks) if blocks else Block.uniform(np.zeros(len(variants)), 0, 1)
             yield variants[piece], block if self.source.order is None else block.take_samples(self.source.order)
+
+    def _arriving(self) -> Iterator[tuple[int, Array, Array | None]]:
+        """The tiles, read ahead. On a cluster the next parts may go to other workers, so they are left alone."""
+        store, spec, tiles = self.source.store, self.source.spec, self.source.tiles
+        stripes = [self.stripe, *(self.following if store.manifest.opened_here else ())]
+        store.fetch((spec, (stripe, tile[0])) for stripe in stripes for tile in tiles)
+        return store.reading_ahead(tiles, lambda tile: [(spec, (self.stripe, tile[0]))])
 
     def _decode(self, tile: int, rows: Array | None, carriers: bool, cache: Cache | None = None) -> Block:
         if cache is None:
@@ -145,12 +153,20 @@ def parts_of(ds: xr.Dataset, wanted: Array | None = None, variable: xr.Variable 
     source = SampleTiles.of(view.store, view.spec, view.stored(1))
     chunk = view.spec.chunks[0]
     if wanted is None and schema.VARIANTS not in view.picks:
-        starts = range(0, view.shape[0], chunk)
-        return [StoredPart(range(at, min(at + chunk, view.shape[0])), source, at // chunk, None) for at in starts]
-    wanted = np.arange(view.shape[0]) if wanted is None else wanted
+        size = view.shape[0]
+        pieces: list[tuple[Indices, int, Array | None]] = [
+            (range(at, min(at + chunk, size)), at // chunk, None) for at in range(0, size, chunk)
+        ]
+    else:
+        wanted = np.arange(view.shape[0]) if wanted is None else wanted
+        pieces = [
+            (wanted[places], stripe, None if len(rows) == view.spec.extent(0, stripe) else rows)
+            for stripe, places, rows in by_chunk(view.stored(0, wanted), chunk)
+        ]
+    stripes = tuple(piece[1] for piece in pieces) if view.store.root.is_distant else ()
     return [
-        StoredPart(wanted[places], source, stripe, None if len(rows) == view.spec.extent(0, stripe) else rows)
-        for stripe, places, rows in by_chunk(view.stored(0, wanted), chunk)
+        StoredPart(variants, source, stripe, rows, stripes[at : at + 2 * AHEAD_STRIPES])
+        for at, (variants, stripe, rows) in enumerate(pieces, 1)
     ]
 
 

@@ -14,7 +14,7 @@ from zgeno.codecs.framing import require
 from zgeno.kernels import Array
 from zgeno.store.arrays import by_chunk, decode_whole, read_array, read_block
 from zgeno.store.metadata import ArraySpec, Encoding
-from zgeno.store.reading import Store
+from zgeno.store.reading import Chunk, Store
 from zgeno.variants import schema
 from zgeno.variants.definitions import FORMAT, NAME_ATTRIBUTE, key_of
 from zgeno.variants.schema import SAMPLES
@@ -49,7 +49,7 @@ class CellReader:
         by_stripe = []
         for stripe, _, rows in stripes:
             by_tile = []
-            for number, _, own in tiles:
+            for number, _, own in self._store.reading_ahead(tiles, partial(_chunks_of, specs, stripe)):
                 tile = self._tile(stripe, number, slice(int(rows.min()), int(rows.max()) + 1))
                 by_tile.append([_of_variants(tile.cells(spec, own), rows - rows.min()) for spec in specs])
             by_stripe.append([join_samples(parts) for parts in zip(*by_tile, strict=True)])
@@ -90,6 +90,10 @@ def read_dense(store: Store, spec: ArraySpec, indices: Sequence[Array]) -> Array
     start, stop = (int(places.min()), int(places.max()) + 1) if len(places) else (0, 0)
     values = dense.array_of(cells.layers(start, stop), stop - start, spec.dtype, leading=not start)
     return schema.squeezed(values if _is_all(places - start, stop - start) else values[:, :, places - start], spec.dims)
+
+
+def _chunks_of(specs: Sequence[ArraySpec], stripe: int, tile: tuple[int, Array, Array]) -> list[Chunk]:
+    return [(spec, (stripe, *[tile[0]] * (SAMPLES in spec.dims))) for spec in specs]
 
 
 def _is_all(indices: Array, size: int) -> bool:

@@ -1,10 +1,10 @@
 """A description of a store from its metadata, without loading Numba, xarray or Dask."""
 
 from collections import Counter
+from itertools import chain
 from typing import Any
 
 from zgeno.store.locations import StorageOptions, Url
-from zgeno.store.metadata import METADATA
 from zgeno.store.reading import open_store
 from zgeno.variants import schema
 
@@ -20,7 +20,7 @@ def info(store: Url, *, storage_options: StorageOptions = None) -> dict[str, Any
     """
     opened = open_store(store, schema.KIND, storage_options)
     stored = Counter[str]()
-    for entry in opened.manifest:
+    for entry in chain(opened.manifest, [opened.front] if opened.front else []):
         stored[entry.key.rpartition("/")[0]] += entry.length
     sizes = {dim: size for spec in opened.arrays.values() for dim, size in zip(spec.dims, spec.shape, strict=True)}
     own = opened.attrs["zgeno"]
@@ -29,7 +29,7 @@ def info(store: Url, *, storage_options: StorageOptions = None) -> dict[str, Any
         "format_version": own["format_version"],
         "codecs": own["profile"],
         **{dim: sizes[dim] for dim in (schema.VARIANTS, schema.SAMPLES, schema.PLOIDY, schema.ALLELES, schema.CONTIGS)},
-        "bytes": stored.total() + (opened.root / METADATA).size(),
+        "bytes": stored.total() + opened.root_bytes,
         "provenance": own["provenance"],
         "arrays": {
             name: {

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -19,14 +21,15 @@ from dask.layers import ArraySliceDep
 
 from zgeno.kernels import Array
 from zgeno.store.metadata import ArraySpec
-from zgeno.store.reading import Store
-from zgeno.variants.schema import PLOIDY, SAMPLES, VARIANTS
+from zgeno.store.reading import Chunk, Store
+from zgeno.variants.schema import CONTIG, LENGTH, PLOIDY, POSITION, SAMPLES, VARIANTS
 from zgeno.variants.stored_cells import read_dense
 
 # Dask names an array by how it was made, and any operation on it gives another name. So a name found here
 # proves that the array still holds the view's values. A view lives as long as a graph holds it.
 _BY_DASK_NAME: WeakValueDictionary[str, View] = WeakValueDictionary()
 _DASK_CHUNK_VALUES = 1 << 25
+AHEAD_STRIPES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +85,54 @@ class View:
         """Index each axis independently."""
         key = key if isinstance(key, tuple) else (key,)
         key += (slice(None),) * (self.ndim - len(key))
-        values = read_dense(self.store, self.spec, [self.stored(axis, own) for axis, own in enumerate(key)])
+        indices = [self.stored(axis, own) for axis, own in enumerate(key)]
+        if self.store.root.is_distant and self.spec.dims[:1] == (VARIANTS,):
+            self._fetch_around(indices, isinstance(key[0], slice))
+        values = read_dense(self.store, self.spec, indices)
         return values[(*(0 if isinstance(own, int | np.integer) else slice(None) for own in key), ...)]
+
+    @cached_property
+    def stripes(self) -> Array:
+        """The numbers of the chunks of variants that the view touches."""
+        return self._numbers(0, self.picks[VARIANTS]) if VARIANTS in self.picks else np.arange(self.spec.grid[0])
+
+    @cached_property
+    def _tiles(self) -> list[tuple[int, ...]]:
+        return self._tiles_of(self.stored(1) if self.ndim > 1 and self.spec.dims[1] == SAMPLES else None)
+
+    @cached_property
+    def _visited(self) -> set[int]:
+        return set()
+
+    def _numbers(self, axis: int, indices: Array) -> Array:
+        return np.unique(indices // self.spec.chunks[axis])
+
+    def _tiles_of(self, samples: Array | None) -> list[tuple[int, ...]]:
+        return [()] if samples is None else [(number,) for number in self._numbers(1, samples).tolist()]
+
+    def _fetch_around(self, indices: list[Array], sliced: bool) -> None:
+        """Start this read's chunks, and those that are likely to be asked for next."""
+        stripes, specs = self._numbers(0, indices[0]).tolist(), [self.spec]
+        tiles = self._tiles_of(indices[1] if self.spec.dims[1:2] == (SAMPLES,) else None)
+        if sliced and stripes and self.store.manifest.opened_here:
+            scanning = not self._visited.issubset(stripes)
+            self._visited.update(stripes)
+            if scanning:  # Dask takes its chunks in runs, which may go either way
+                at = int(np.searchsorted(self.stripes, stripes[0]))
+                near = self.stripes[max(0, at - AHEAD_STRIPES) : at + 1 + AHEAD_STRIPES].tolist()
+                stripes += [stripe for stripe in near if stripe not in self._visited]
+        elif not sliced and self.spec.name == CONTIG:  # a region is being looked up, and its variants are read next
+            specs += [self.store.arrays[name] for name in (POSITION, LENGTH) if name in self.store.arrays]
+            others = [spec for spec in self.store.arrays.values() if spec.dims[:1] == (VARIANTS,)]
+            self.store.expect((spec, (stripe,)) for stripe in stripes[:AHEAD_STRIPES] for spec in others)
+        self.store.fetch((spec, (stripe, *tile)) for stripe in stripes for tile in tiles for spec in specs)
+
+    def chunks_from(self, variants: Array) -> Iterator[list[Chunk]]:
+        """The chunks of each stripe that these variants touch, and of the next few, if this process will read them."""
+        own = self._numbers(0, self.stored(0, variants))
+        later = self.stripes[np.searchsorted(self.stripes, own[-1], "right") :][:AHEAD_STRIPES]
+        for stripe in [*own.tolist(), *later.tolist() * self.store.manifest.opened_here]:
+            yield [(self.spec, (stripe, *tile)) for tile in self._tiles]
 
     def narrowed(self, indices: dict[str, Array]) -> View:
         picks, digest = dict(self.picks), xxhash.xxh3_128(self.token.encode())
@@ -115,6 +164,16 @@ class View:
         axes, name = tuple(range(view.ndim)), view.dask_name
         layer = blockwise(getter_nofancy, name, axes, view, None, ArraySliceDep(chunks), axes, numblocks={})
         return da.Array(HighLevelGraph({name: layer}, {name: set()}), name, chunks, meta=meta)
+
+
+def fetch_together(views: Iterable[View], variants: Array) -> None:
+    """Start to read what several views hold of some variants, a stripe of all of them at a time."""
+    by_store: dict[Store, list[Iterator[list[Chunk]]]] = defaultdict(list)
+    for view in views:
+        if view.store.root.is_distant and view.spec.dims[:1] == (VARIANTS,) and len(variants):
+            by_store[view.store].append(view.chunks_from(variants))
+    for store, own in by_store.items():
+        store.fetch(chunk for stripe in zip_longest(*own, fillvalue=()) for chunks in stripe for chunk in chunks)
 
 
 def _origin(store: Store) -> str:

@@ -24,6 +24,7 @@ from zgeno.variants.schema import ALLELES, CONTIGS, FILTERS, GENOTYPES, PLOIDY, 
 from zgeno.variants.sites import Sites
 from zgeno.variants.sources import Field, SourceReader
 from zgeno.variants.stripes import blank_entry
+from zgeno.variants.views import View, fetch_together, view_of
 
 BATCH_VALUES = 1 << 24
 
@@ -112,7 +113,7 @@ class DatasetReader:
         of_sites = {name: own.source for name, own in self.fields.items() if name not in of_calls}
         texts = {name: own.verbatim for name, own in self.fields.items() if own.verbatim}
         values = self.ds.sizes[SAMPLES] * sum(source.values_per_call for source in of_calls.values())
-        for variants, genotypes in (piece for part in parts_of(self.ds, wanted) for piece in part.blocks()):
+        for variants, genotypes in self._blocks(wanted):
             calls = {schema.GENOTYPE: genotypes, **self._flags(variants, genotypes.samples)}
             whole = Batch(
                 self.sites.columns(reader, variants),
@@ -128,6 +129,21 @@ class DatasetReader:
                     replace(batch, fields=batch.fields | reader.read(of_calls, variants[start : start + step]))
                 )
                 yield with_counts(batch, self.renewed)
+
+    def _blocks(self, wanted: Array) -> Iterator[tuple[Array, Block]]:
+        views = self._views()
+        for part in parts_of(self.ds, wanted):
+            fetch_together(views, np.asarray(part.variants))
+            yield from part.blocks()
+
+    def _views(self) -> list[View]:
+        """The stored arrays that a batch is made of."""
+        sources = [*self.sites.sources.values()]
+        sources += [source for own in self.fields.values() for source in (own.source, own.verbatim) if source]
+        variables = [self.ds.variables[schema.GENOTYPE], *self.flags.values(), *self.sites.arrays.values()]
+        variables += [source.variable for source in sources]
+        variables += [source.mask for source in sources if source.mask is not None]
+        return [view for variable in variables if (view := view_of(variable))]
 
     def _flags(self, variants: Array, samples: int) -> dict[str, Block]:
         blocks = {schema.PHASED: Block.uniform(np.zeros(len(variants)), samples, 1)}

@@ -1,0 +1,64 @@
+"""The last step of a root: its checksum, and the front, which copies the small tables into one object."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
+from typing import Any
+
+from zgeno.store.locations import Location
+from zgeno.store.manifest import FOLDER, Entry, digest_of, parse_entries
+from zgeno.store.metadata import METADATA, SUBGROUP
+from zgeno.store.retrying import CONNECTIONS
+
+# For each kind of store, the paths of the arrays that opening it or finding a region reads whole.
+TABLES = {
+    "variants": (
+        "sample_id",
+        "contig_id",
+        "contig_length",
+        "filter_id",
+        "filter_description",
+        "region_index",
+        f"{SUBGROUP}/contig_definition",
+        f"{SUBGROUP}/filter_definition",
+    )
+}
+
+
+def seal(root: Location, document: dict[str, Any], entries: Iterable[Entry]) -> bytes:
+    """Write the front from the store's `entries`, and return the root's bytes."""
+    own = document["attributes"]["zgeno"]
+    paths = TABLES.get(own.get("kind"), ())
+    copied = sorted(entry for entry in entries if entry.key.rpartition("/")[0] in paths)
+    copied = [entry for entry in copied if not entry.key.endswith(METADATA)]
+    with ThreadPoolExecutor(CONNECTIONS if root.is_distant else 1) as pool:
+        front = b"".join([json.dumps(copied).encode(), b"\n", *pool.map(lambda entry: entry.read(root), copied)])
+    anchor = Entry.of(f"{FOLDER}/{digest_of(front)}", front)
+    (root / anchor.key).write(front)
+    return with_checksum({**document, "attributes": {**document["attributes"], "zgeno": {**own, "front": anchor}}})
+
+
+def with_checksum(document: dict[str, Any]) -> bytes:
+    """The checksum is the digest of the root's bytes without the checksum's own digits."""
+    gap, attrs = uuid.uuid4().hex, document["attributes"]
+    marked = {**document, "attributes": {**attrs, "zgeno": {**attrs["zgeno"], "checksum": gap}}}
+    before, _, after = json.dumps(marked, separators=(",", ":")).encode().partition(gap.encode())
+    return before + digest_of(before + after).encode() + after
+
+
+def is_intact(data: bytes, own: dict[str, Any]) -> bool:
+    if "checksum" not in own and "front" not in own:
+        return True
+    return bool(digest_of(data.replace(str(own["checksum"]).encode(), b"", 1)) == own["checksum"])
+
+
+def split_front(front: bytes) -> dict[str, bytes]:
+    """The bytes of each chunk in the front, by key."""
+    listing, _, body = front.partition(b"\n")
+    entries = parse_entries(json.loads(listing))
+    starts = accumulate((entry.length for entry in entries), initial=0)
+    return {entry.key: body[at : at + entry.length] for entry, at in zip(entries, starts, strict=False)}
