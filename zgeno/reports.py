@@ -13,6 +13,7 @@ import numpy as np
 import xarray as xr
 
 from zgeno.errors import InputError, examples
+from zgeno.store import parallel
 from zgeno.store.locations import StorageOptions
 from zgeno.store.outputs import Outputs
 from zgeno.variants import columns, schema
@@ -29,12 +30,15 @@ class FrequencyReport:
         self._url, self._outputs = url, Outputs([url], overwrite, storage_options)
 
     def write(self, ds: xr.Dataset, frequencies: xr.Dataset) -> None:
-        counts = frequencies["variant_allele_count"]
-        windows = _windows(counts.sizes[VARIANTS], counts.size)
         with self._outputs as outputs:
-            outputs.write_table(
-                self._url, (self._rows(narrow(ds, {VARIANTS: np.r_[own]}), counts[own]) for own in windows)
-            )
+            outputs.write_table(self._url, self._pieces(ds, frequencies["variant_allele_count"]))
+
+    def _pieces(self, ds: xr.Dataset, counts: xr.DataArray) -> Iterator[dict[str, Any]]:
+        """Counts are fetched in spans long enough to give every worker a task, and written in shorter windows."""
+        for span in _windows(counts.sizes[VARIANTS], counts.size // (2 * parallel.worker_count())):
+            counted = counts[span].compute()
+            for own in _windows(counted.sizes[VARIANTS], counted.size):
+                yield self._rows(narrow(ds, {VARIANTS: span.start + np.r_[own]}), counted[own])
 
     @staticmethod
     def _rows(sites: xr.Dataset, counted: xr.DataArray) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """The commands that compute statistics."""
 
-from typing import Annotated
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -20,7 +22,18 @@ from zgeno.cli.options import (
 from zgeno.cli.selection import Selection
 
 
-@with_option_groups
+def _command(function: Callable[..., None]) -> Callable[..., None]:
+    @wraps(function)
+    def run(**values: Any) -> None:
+        from zgeno.store.parallel import scheduler_fixed
+
+        with scheduler_fixed():
+            function(**values)
+
+    return with_option_groups(run)
+
+
+@_command
 def freq(
     selection: Selection,
     runtime: Runtime,
@@ -46,13 +59,15 @@ def freq(
     report.write(ds, zgeno.allele_frequencies(ds, by, groups=groups, storage_options=runtime.storage))
 
 
-@with_option_groups
+@_command
 def kinship(
     contigs: Contigs,
     selection: Selection,
     runtime: Runtime,
     store: Store,
-    output: Annotated[str, Option("-o", "--output", metavar="FILE", help=".npy, or a labelled table such as .tsv.")],
+    output: Annotated[
+        str, Option("-o", "--output", metavar="FILE", help=".npy, .zarr, or a labelled table such as .tsv.")
+    ],
     method: Annotated[
         str, Option("--method", metavar="NAME", help="gcta, patterson, centered or standardized.")
     ] = "gcta",
@@ -63,12 +78,16 @@ def kinship(
     """Compute the samples' kinship matrix."""
     from zgeno.reports import KinshipReport
 
+    options = {"min_maf": min_maf, "min_call_rate": min_call_rate, **vars(contigs)}
+    if output.lower().rstrip("/").endswith(".zarr"):
+        ds = selection.open(store, runtime)
+        zgeno.kinship(ds, method, store=output, overwrite=overwrite, storage_options=runtime.storage, **options)
+        return
     report = KinshipReport(output, overwrite, runtime.storage)
-    ds = selection.open(store, runtime)
-    report.write(zgeno.kinship(ds, method, min_maf=min_maf, min_call_rate=min_call_rate, **vars(contigs)))
+    report.write(zgeno.kinship(selection.open(store, runtime), method, **options))
 
 
-@with_option_groups
+@_command
 def pca(
     contigs: Contigs,
     selection: Selection,
@@ -108,7 +127,7 @@ def pca(
     report.write(ds, result)
 
 
-@with_option_groups
+@_command
 def gwas(
     contigs: Contigs,
     selection: Selection,

@@ -15,7 +15,7 @@ from zgeno.errors import InputError, examples
 from zgeno.kernels import Array
 from zgeno.stats.designs import build_designs
 from zgeno.stats.markers import autosomal
-from zgeno.stats.scans import SINGLE_CHROMOSOME, Fold, Scan, Tests
+from zgeno.stats.scans import SINGLE_CHROMOSOME, Fold, Genome, Tests, run_scans
 from zgeno.store.locations import StorageOptions
 from zgeno.variants import columns
 from zgeno.variants.batch import Categories
@@ -109,7 +109,7 @@ def gwas(
     folds = _folds(ds, contigs, for_kinship, tested) if loco else []
     whole = parts_of(ds, np.flatnonzero(tested & ~for_kinship if loco else tested))
     kinship_parts = parts_of(ds, np.flatnonzero(for_kinship))
-    scans = [Scan(design, thresholds).run(kinship_parts, not_autosomal, whole, folds) for design in designs]
+    scans = run_scans(designs, thresholds, Genome(kinship_parts, not_autosomal, whole, folds))
 
     result = _assemble(ds, contigs, [tests for tests, _ in scans])
     result.coords[TRAITS] = np.array([name for design in designs for name in design.names], object)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -13,10 +14,12 @@ import xarray as xr
 
 from zgeno.errors import InputError, unknown_name
 from zgeno.kernels import Array
+from zgeno.stats.crews import Crew, Need, hire
 from zgeno.stats.krylov import leading_eigenpairs
 from zgeno.stats.markers import Markers
+from zgeno.stats.plans import MarkerPlan, Scaling
 from zgeno.stats.products import add_combination, project
-from zgeno.stats.relatedness import MarkerPlan, Scaling, kinship_matrix
+from zgeno.stats.sums import need_of, with_whole_matrix
 from zgeno.store import parallel
 from zgeno.variants import columns
 from zgeno.variants.dosages import Dosages
@@ -54,7 +57,8 @@ def pca(
     min_maf, min_call_rate, autosomes, all_contigs
         Which variants to use, as for `kinship`. Missing calls take the mean.
     method
-        ``"exact"`` forms the n x n covariance; ``"iterative"`` never does. ``"auto"`` is exact up to 8,000 samples.
+        ``"exact"`` forms the n x n covariance; ``"iterative"`` never does. ``"auto"`` is exact up to 8,000 samples,
+        if the memory allows.
     tolerance
         The iterative method ends when each component's residual is at most this share of its eigenvalue.
     loadings
@@ -81,8 +85,14 @@ def pca(
     count = min(10, size - 1) if components is None else components
     if not 0 < count < size:
         raise InputError(f"Cannot find {count} components: {size:,} samples have from 1 to {size - 1:,}.")
-    exact = method.lower() == "exact" or (method.lower() == "auto" and size <= EXACT_UP_TO)
-    values, vectors, markers = _exact(plan, count) if exact else _iterative(plan, count, tolerance)
+    with hire() as crew:
+        need = need_of(plan.method, size)
+        exact = method.lower() == "exact" or (method.lower() == "auto" and size <= EXACT_UP_TO and crew.fits(need))
+        if exact:
+            crew.require(need, f"Exact PCA of {size:,} samples", "Use the iterative method.")
+            (values, vectors), markers = with_whole_matrix(crew, plan, partial(_decompose, count))
+        else:
+            values, vectors, markers = _iterative(crew, plan, count, tolerance)
     if (rank := int(np.sum(values > 1e-6 * max(values[0], 1e-6)))) < count:
         if components is not None or not rank:
             raise InputError(f"The {markers:,} variants used give only {rank} components, not {count}. Ask for fewer.")
@@ -107,27 +117,45 @@ def pca(
     return result
 
 
-def _exact(plan: MarkerPlan, count: int) -> tuple[Array, Array, int]:
-    matrix, markers = kinship_matrix(plan)
-    if plan.samples > 100 * max(10, count):  # a few products then cost less than reducing the whole matrix
-        return *leading_eigenpairs(matrix.__matmul__, plan.samples, count, 1e-8)[:2], markers
-    wanted = plan.samples - count, plan.samples - 1
+def _decompose(count: int, matrix: Array) -> tuple[Array, Array]:
+    size = len(matrix)
+    if size > 100 * max(10, count):  # a few products then cost less than reducing the whole matrix
+        return leading_eigenpairs(matrix.__matmul__, size, count, 1e-8)[:2]
+    wanted = size - count, size - 1
     values, vectors = scipy.linalg.eigh(matrix.T, subset_by_index=wanted, overwrite_a=True, check_finite=False)
-    return values[::-1], vectors[:, ::-1], markers
+    return values[::-1], vectors[:, ::-1]
 
 
-def _iterative(plan: MarkerPlan, count: int, tolerance: float) -> tuple[Array, Array, int]:
+@dataclass
+class _Pass:
+    """The unscaled covariance times some vectors."""
+
+    products: Array
+    trace: float
+    markers: int
+    dropped: Counter[str]
+
+    def absorb(self, other: _Pass) -> _Pass:
+        self.products += other.products
+        self.trace += other.trace
+        self.markers += other.markers
+        self.dropped += other.dropped
+        return self
+
+    def scaled(self) -> tuple[Array, int, Counter[str]]:
+        return self.products * ((len(self.products) - 1) / (self.trace or 1)), self.markers, self.dropped
+
+
+def _iterative(crew: Crew, plan: MarkerPlan, count: int, tolerance: float) -> tuple[Array, Array, int]:
     used: list[int] = []
 
     def multiply(vectors: Array) -> Array:
-        lanes = parallel.run_in_lanes(
-            partial(_multiply, plan.scaling, vectors), plan.parts, f"PCA, pass {len(used) + 1}"
-        )
-        products, traces, markers, dropped = zip(*lanes, strict=True)
+        lane, label = partial(_multiply, plan.scaling, vectors), f"PCA, pass {len(used) + 1}"
+        ((products, markers, dropped),) = crew.fetch([crew.total(lane, plan.parts, label, Need(), _Pass.scaled)])
         if not used:
-            plan.report(sum(markers), list(dropped))
-        used.append(sum(markers))
-        return np.sum(products, axis=0) * ((plan.samples - 1) / (sum(traces) or 1))
+            plan.report(markers, dropped)
+        used.append(markers)
+        return products
 
     values, vectors, passes = leading_eigenpairs(multiply, plan.samples, count, tolerance)
     log.info("The components reached the tolerance %g in %d passes.", tolerance, passes)
@@ -141,14 +169,13 @@ def _standardised(scaling: Scaling, parts: Iterator[Part], dropped: Counter[str]
             yield variants[keep], markers
 
 
-def _multiply(scaling: Scaling, vectors: Array, parts: Iterator[Part]) -> tuple[Array, float, int, Counter[str]]:
-    products, trace, count, dropped = np.zeros(vectors.shape), 0.0, 0, Counter[str]()
-    for variants, markers in _standardised(scaling, parts, dropped):
-        add_combination(markers, project(markers, vectors), products)
-        # Each marker sums to zero, so its changes sum to -n times its usual value.
-        trace += markers.change @ markers.change - markers.samples * (markers.usual @ markers.usual)
-        count += len(variants)
-    return products, trace, count, dropped
+def _multiply(scaling: Scaling, vectors: Array, parts: Iterator[Part]) -> _Pass:
+    own = _Pass(np.zeros(vectors.shape), 0.0, 0, Counter())
+    for variants, markers in _standardised(scaling, parts, own.dropped):
+        add_combination(markers, project(markers, vectors), own.products)
+        own.trace += markers.sum_of_squares
+        own.markers += len(variants)
+    return own
 
 
 def _project(scaling: Scaling, vectors: Array, parts: Iterator[Part]) -> list[tuple[Array, Array]]:

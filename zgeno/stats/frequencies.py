@@ -6,7 +6,7 @@ import logging
 import uuid
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -19,7 +19,7 @@ from zgeno.kernels import Array, kernel
 from zgeno.store import parallel
 from zgeno.store.locations import StorageOptions
 from zgeno.variants import columns
-from zgeno.variants.parts import Part, parts_of
+from zgeno.variants.parts import Part, SampleTiles, StoredPart, parts_of
 from zgeno.variants.sample_tables import SampleTable, sample_columns
 from zgeno.variants.schema import ALLELES, SAMPLES, VARIANTS
 
@@ -70,8 +70,11 @@ def allele_frequencies(
         ),
     )
     shares = [parts[start : start + step] for start in range(0, len(parts), step)] or [[]]
+    # What every task needs is in the graph once: the groups, and the store and samples behind the parts.
     name = "allele-counts-" + uuid.uuid4().hex
-    graph = {(name, i, 0, 0): (partial(_count, share, codes, len(labels), width),) for i, share in enumerate(shares)}
+    source, shared = parts[0].source if parts and isinstance(parts[0], StoredPart) else None, f"shared-{name}"
+    graph: dict[Any, Any] = {shared: (partial(_Tally, source, codes, len(labels), width),)}
+    graph |= {(name, i, 0, 0): (partial(_count_share, _unbound(share)), shared) for i, share in enumerate(shares)}
     chunks = (tuple(sum(len(part.variants) for part in share) for share in shares), (len(labels),), (width,))
     counts = da.Array(graph, name, chunks, meta=np.empty((0, 0, 0), np.int32))
 
@@ -115,6 +118,31 @@ def _numbers(counts: Array) -> Array:
 def _frequencies(counts: Array) -> Array:
     with np.errstate(invalid="ignore"):
         return counts / _numbers(counts)[..., None]
+
+
+class _Tally(NamedTuple):
+    source: SampleTiles | None
+    codes: Array | None
+    groups: int
+    width: int
+
+
+def _unbound(parts: Sequence[Part]) -> list[Any]:
+    """Of a stored part, only what sets it apart, and how many stripes it reads ahead."""
+    return [
+        (own.variants, own.stripe, own.rows, len(own.following)) if isinstance(own, StoredPart) else own
+        for own in parts
+    ]
+
+
+def _count_share(parts: list[Any], tally: _Tally) -> Array:
+    if tally.source:
+        stripes = [own[1] for own in parts]
+        parts = [
+            StoredPart(variants, tally.source, stripe, rows, stripes[at : at + ahead])
+            for at, (variants, stripe, rows, ahead) in enumerate(parts, 1)
+        ]
+    return _count(parts, tally.codes, tally.groups, tally.width)
 
 
 def _count(parts: Sequence[Part], codes: Array | None, groups: int, width: int) -> Array:

@@ -8,7 +8,6 @@ triangle here is Fortran's upper one.
 from __future__ import annotations
 
 import ctypes
-import os
 from functools import cache
 from typing import Any
 
@@ -16,11 +15,9 @@ import numpy as np
 import scipy.linalg  # noqa: F401  (loaded now, so that limits on BLAS threads reach it)
 from numba.extending import get_cython_function_address
 
-from zgeno.errors import InputError
 from zgeno.kernels import Array
 
 _BLOCK = 64
-_SPARE_BYTES = 1 << 30  # what tasks beyond the first may take, all together
 
 
 @cache
@@ -94,15 +91,3 @@ class Tridiagonal:
             0,
         )
         return rows
-
-
-def lanes_for(samples: int, shared: float, each: float, job: str, advice: str) -> int:
-    """How many tasks may each hold `each` n x n matrices beside `shared` ones. Refuses if one would not fit."""
-    matrix = 8 * samples**2
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else float("inf")
-    if (needed := (shared + each) * matrix) > memory:
-        raise InputError(
-            f"{job} of {samples:,} samples needs about {needed / 1e9:,.0f} GB, "
-            f"but this machine has {memory / 1e9:,.0f} GB. {advice}"
-        )
-    return 1 + int(_SPARE_BYTES // max(1, each * matrix))

@@ -51,6 +51,21 @@ class Markers(NamedTuple):
             dosages.samples, usual.astype(float), offsets_from(counts), listed, np.repeat(1.0 - 2 * usual, counts)
         )
 
+    @property
+    def sum_of_squares(self) -> float:
+        """Of all entries, for centred markers: each sums to zero, so its changes sum to -n times its usual value."""
+        return float(self.change @ self.change - self.samples * (self.usual @ self.usual))
+
+    def sample_sums(self) -> Array:
+        listed = slice(self.first[-1])
+        return self.usual.sum() + np.bincount(self.sample[listed], self.change[listed], self.samples)
+
+    def within(self, samples: range) -> Markers:
+        """The columns of a run of samples."""
+        if len(samples) == self.samples:
+            return self
+        return Markers(len(samples), self.usual, *_narrow(self, samples.start, samples.stop))
+
     def rows(self, chosen: Array, dtype: type = np.float64) -> Array:
         """Some markers as a dense matrix."""
         rows: Array = np.empty((len(chosen), self.samples), dtype)
@@ -97,6 +112,21 @@ def _list_absences(dosages: Dosages, kept: Array, count: int) -> Array:
             listed[size] = dosages.sample[entry]
             size += uint64(np.isnan(dosages.value[entry]) != usual)
     return listed
+
+
+@kernel
+def _narrow(markers: Markers, start: int, stop: int) -> tuple[Array, Array, Array]:
+    size = 0
+    for entry in range(markers.first[-1]):
+        size += start <= markers.sample[entry] < stop
+    first, samples, changes = np.zeros_like(markers.first), np.empty(size + 1, np.uint32), np.empty(size + 1)
+    size = 0
+    for marker in range(markers.usual.size):
+        for entry in range(markers.first[marker], markers.first[marker + 1]):
+            samples[size], changes[size] = markers.sample[entry] - start, markers.change[entry]
+            size += start <= markers.sample[entry] < stop
+        first[marker + 1] = size
+    return first, samples[:size], changes[:size]
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Products of standardised markers: their n x n Gram matrix, and that matrix times a few vectors."""
+"""Products of standardised markers: their n x n Gram matrix, a tile of it, and that matrix times a few vectors."""
 
 from __future__ import annotations
 
@@ -31,12 +31,14 @@ class Gram:
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_slab": None}
 
+    def __sizeof__(self) -> int:
+        return self._lower.nbytes  # which Dask weighs when it moves or spills a result
+
     def add(self, markers: Markers) -> None:
         self.markers += len(markers.usual)
         sparse = np.diff(markers.first) < _SPARSE_SHARE * markers.samples
         _add_pairs(markers, np.flatnonzero(sparse), self._lower, self._correction)
-        common = np.flatnonzero(~sparse)
-        for chosen in np.array_split(common, -(-len(common) // _SLAB_ROWS)) if len(common) else ():
+        for chosen in _slabs(np.flatnonzero(~sparse)):
             rows = markers.rows(chosen, self._dtype)
             if self._dtype == np.float64:
                 lapack.add_gram(rows, self._lower, keep=True)
@@ -56,6 +58,34 @@ class Gram:
         self._slab = None
         _correct_and_mirror(self._lower, self._correction)
         return self._lower
+
+
+class CrossGram:
+    """The tile of a `Gram` between two runs of samples, by the same two routes."""
+
+    def __init__(self, rows: range, columns: range) -> None:
+        self._rows, self._columns = rows, columns
+        self._tile = np.zeros((len(rows), len(columns)))
+        self._down, self._across = np.zeros(len(rows)), np.zeros(len(columns))
+        self._slab: Array | None = None
+
+    def add(self, markers: Markers) -> None:
+        sparse = np.diff(markers.first) < _SPARSE_SHARE * markers.samples
+        left, right = markers.within(self._rows), markers.within(self._columns)
+        _add_cross_pairs(left, right, np.flatnonzero(sparse), self._tile, self._down, self._across)
+        for chosen in _slabs(np.flatnonzero(~sparse)):
+            self._slab = np.matmul(left.rows(chosen, np.float32).T, right.rows(chosen, np.float32), out=self._slab)
+            self._tile += self._slab
+
+    def finish(self) -> Array:
+        self._slab = None
+        self._tile += self._down[:, None]
+        self._tile += self._across
+        return self._tile
+
+
+def _slabs(common: Array) -> list[Array]:
+    return np.array_split(common, -(-len(common) // _SLAB_ROWS)) if len(common) else []
 
 
 def project(markers: Markers, vectors: Array) -> Array:
@@ -82,27 +112,60 @@ def _padded(columns: Array) -> Array:
 
 
 @summing_kernel
-def _add_pairs(markers: Markers, chosen: Array, lower: Array, correction: Array) -> None:
-    """Go a sample at a time, so that all updates fall in one row of the matrix, which stays in cache."""
-    first, samples = markers.first, markers.samples
-    offsets, constant = np.zeros(samples + 2, np.int64), 0.0
+def _correct(markers: Markers, chosen: Array, correction: Array) -> None:
+    """Add each sample's `u x`, and half of `u u`: the other half comes with the other sample of a pair."""
+    constant = 0.0
     for marker in chosen:
         constant += markers.usual[marker] ** 2
+        for entry in range(markers.first[marker], markers.first[marker + 1]):
+            correction[markers.sample[entry]] += markers.usual[marker] * markers.change[entry]
+    for sample in range(markers.samples):
+        correction[sample] += constant / 2
+
+
+@kernel
+def _by_sample(markers: Markers, chosen: Array) -> tuple[Array, Array, Array]:
+    """The changes in order of sample: where each sample's start, their markers' places in `chosen`, and their values.
+
+    Pairs are then added a sample at a time, so that all updates fall in one row of the matrix, which stays in cache.
+    """
+    first, offsets = markers.first, np.zeros(markers.samples + 2, np.int64)
+    for marker in chosen:
         for entry in range(first[marker], first[marker + 1]):
             offsets[markers.sample[entry] + 2] += 1
-            correction[markers.sample[entry]] += markers.usual[marker] * markers.change[entry]
-    for sample in range(samples):
+    for sample in range(markers.samples):
         offsets[sample + 2] += offsets[sample + 1]
-        correction[sample] += constant / 2
     owners, changes = np.empty(offsets[-1], np.uint32), np.empty(offsets[-1])
-    starts, size = np.empty(chosen.size, np.uint64), 0
     for owner, marker in enumerate(chosen):
-        starts[owner] = size
-        size += first[marker + 1] - first[marker]
         for entry in range(first[marker], first[marker + 1]):
             cursor = markers.sample[entry] + 1
             owners[offsets[cursor]], changes[offsets[cursor]] = owner, markers.change[entry]
             offsets[cursor] += 1
+    return offsets, owners, changes
+
+
+@summing_kernel
+def _add_cross_pairs(left: Markers, right: Markers, chosen: Array, tile: Array, down: Array, across: Array) -> None:
+    _correct(left, chosen, down)
+    _correct(right, chosen, across)
+    offsets, owners, changes = _by_sample(left, chosen)
+    others, other_changes = right.sample, right.change
+    for sample in range(left.samples):
+        row = tile[sample]
+        for entry in range(offsets[sample], offsets[sample + 1]):
+            marker, change = chosen[owners[entry]], changes[entry]
+            for other in range(uint64(right.first[marker]), uint64(right.first[marker + 1])):
+                row[others[other]] += change * other_changes[other]
+
+
+@summing_kernel
+def _add_pairs(markers: Markers, chosen: Array, lower: Array, correction: Array) -> None:
+    _correct(markers, chosen, correction)
+    offsets, owners, changes = _by_sample(markers, chosen)
+    samples, starts, size = markers.samples, np.empty(chosen.size, np.uint64), 0
+    for owner, marker in enumerate(chosen):
+        starts[owner] = size
+        size += markers.first[marker + 1] - markers.first[marker]
     # Each marker's list is rebuilt in order of sample, so it holds just the samples up to the current one.
     stops, earlier, earlier_changes = starts.copy(), np.empty(size, np.uint32), np.empty(size)
     for sample in range(samples):

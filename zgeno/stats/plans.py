@@ -1,0 +1,68 @@
+"""What kinship and PCA read of a dataset, and how each method scales it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from zgeno.errors import InputError
+from zgeno.kernels import Array
+from zgeno.stats.markers import Markers, autosomal
+from zgeno.variants import columns
+from zgeno.variants.dosages import Dosages
+from zgeno.variants.filters import Thresholds, describe_dropped, drop, report_dropped
+from zgeno.variants.parts import Part, parts_of
+from zgeno.variants.schema import SAMPLES
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Which markers a method keeps, and how it standardises them."""
+
+    method: str
+    thresholds: Thresholds
+
+    def markers(self, dosages: Dosages, dropped: Counter[str]) -> tuple[Array, Markers]:
+        keep = self.thresholds.passing_markers(dosages, dropped)
+        if self.method in ("gcta", "patterson"):
+            variance = dosages.mean * (1 - dosages.frequency)
+        else:
+            drop(keep, dosages.sum_of_squares < 1e-6, "constant", dropped)
+            variance = dosages.sum_of_squares / dosages.samples if self.method == "standardized" else np.ones(len(keep))
+        return keep, Markers.of(dosages, keep, dosages.mean, np.where(keep, variance, 1) ** -0.5)
+
+
+@dataclass(frozen=True)
+class MarkerPlan:
+    """The parts of a dataset that kinship or PCA reads."""
+
+    samples: int
+    parts: list[Part]
+    scaling: Scaling
+    dropped: Counter[str]  # before any genotype is read
+
+    @classmethod
+    def of(
+        cls, ds: xr.Dataset, method: str, thresholds: Thresholds, autosomes: int | None, all_contigs: bool
+    ) -> MarkerPlan:
+        samples, dropped = columns.genotypes(ds).sizes[SAMPLES], Counter[str]()
+        if samples < 2:
+            raise InputError(f"Kinship and PCA need at least two samples, but the dataset has {samples}.")
+        wanted = None if all_contigs else autosomal(ds, columns.contigs(ds), autosomes, dropped)
+        parts = parts_of(ds, None if wanted is None or wanted.all() else np.flatnonzero(wanted))
+        return cls(samples, parts, Scaling(method, thresholds), dropped)
+
+    @property
+    def method(self) -> str:
+        return self.scaling.method
+
+    def report(self, markers: int, dropped: Counter[str]) -> None:
+        """Say how many markers were used, or refuse if none was."""
+        total = self.dropped + dropped
+        if not markers:
+            advice = " To use every contig, pass --all-contigs (all_contigs=True)." if +self.dropped else ""
+            raise InputError(f"No variant is left to use: {describe_dropped(total) or 'the dataset has none'}.{advice}")
+        report_dropped("Used", markers, "variants", total)

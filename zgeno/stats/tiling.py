@@ -1,0 +1,87 @@
+"""A kinship matrix in square tiles, each a task that makes one pass over the genotypes."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zgeno.kernels import Array
+from zgeno.stats.crews import Crew
+from zgeno.stats.plans import MarkerPlan
+from zgeno.stats.sums import Sums, conclude, need_of
+from zgeno.store import parallel
+
+log = logging.getLogger(__name__)
+
+MOST_CHUNK = 2048  # samples on a side, which is 32 MiB
+
+
+class Tile(NamedTuple):
+    rows: range
+    columns: range
+
+
+class Tiling(NamedTuple):
+    """Tiles of `side` samples, which are whole numbers of a store's chunks."""
+
+    samples: int
+    side: int
+    chunk: int
+
+    @classmethod
+    def of(cls, samples: int, bands: int) -> Tiling:
+        side = -(-samples // bands)
+        chunks = -(-side // MOST_CHUNK)
+        chunk = -(-side // chunks)
+        return cls(samples, chunks * chunk, chunk)
+
+    @classmethod
+    def fitting(cls, crew: Crew, plan: MarkerPlan, taken: float = 0) -> Tiling:
+        """The largest tiles that fit, and that leave no thread without one."""
+        side = max(1, math.isqrt(int(crew.memory_of_a_thread(taken) / need_of(plan.method, 1).each)))
+        bands = max(2, -(-plan.samples // side), math.ceil(math.sqrt(2 * parallel.worker_count())))
+        tiling = cls.of(plan.samples, bands)
+        log.info("Working in %s tiles of %s samples a side.", f"{len(tiling.tiles()):,}", f"{tiling.side:,}")
+        return tiling
+
+    def tiles(self) -> list[Tile]:
+        """The lower triangle. Those on the diagonal are half the work, and come last."""
+        bands = [range(at, min(at + self.side, self.samples)) for at in range(0, self.samples, self.side)]
+        below = [Tile(rows, columns) for number, rows in enumerate(bands) for columns in bands[:number]]
+        return below + [Tile(band, band) for band in bands]
+
+
+def with_each_tile(plan: MarkerPlan, tiling: Tiling, use: Callable[[Tile, Array], Any]) -> tuple[list[Any], int]:
+    """Call `use` on each tile, in the task that made it. Also gives the number of markers."""
+    with parallel.limit_blas(1):
+        outcomes = parallel.run(partial(_compute, plan, use), tiling.tiles(), "Kinship")
+    plan.report(*outcomes[0][1:])
+    return [outcome[0] for outcome in outcomes], outcomes[0][1]
+
+
+def assemble(plan: MarkerPlan, tiling: Tiling) -> tuple[Array, int]:
+    """The matrix in this process, filled as the tiles arrive, and the number of markers."""
+    matrix, tiles = np.empty((plan.samples, plan.samples)), tiling.tiles()
+    with parallel.limit_blas(1):
+        for outcome in parallel.in_order(partial(_deliver, plan), tiles, "Kinship", 1):
+            placed, markers, dropped = outcome
+            if not markers:
+                break
+            rows, columns = (slice(own.start, own.stop) for own in placed[0])
+            matrix[rows, columns], matrix[columns, rows] = placed[1], placed[1].T
+    plan.report(markers, dropped)
+    return matrix, markers
+
+
+def _compute(plan: MarkerPlan, use: Callable[[Tile, Array], Any], tile: Tile) -> tuple[Any, int, Counter[str]]:
+    return conclude(partial(use, tile), Sums(plan.scaling, plan.samples, *tile, parallel.while_wanted(plan.parts)))
+
+
+def _deliver(plan: MarkerPlan, tile: Tile) -> Iterator[tuple[Any, int, Counter[str]]]:
+    yield _compute(plan, lambda *placed: placed, tile)
