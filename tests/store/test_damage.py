@@ -5,6 +5,8 @@ import random
 import shutil
 import tracemalloc
 from collections import Counter
+from contextlib import contextmanager
+from itertools import product
 
 import numcodecs
 import numpy as np
@@ -15,8 +17,10 @@ from tests.store.roots import reseal
 from tests.zoo import calls_of, dataset_of, random_vcf
 from zgeno import CorruptChunkError, StoreError
 from zgeno.cli.main import run
+from zgeno.codecs.framing import seal, unseal
 from zgeno.store import compressors, manifest
 from zgeno.store.locations import Location
+from zgeno.store.metadata import chunk_key
 from zgeno.store.reading import open_store
 from zgeno.variants import schema
 from zgeno.variants.stored_cells import read_dense
@@ -117,12 +121,12 @@ def test_a_thousand_corruptions_give_an_error_or_the_right_values(codecs, tmp_pa
     assert outcomes["refused"] > 150
 
 
-def peak_while_refusing(read, match):
+@contextmanager
+def little_memory():
     tracemalloc.start()
     try:
-        with pytest.raises(StoreError, match=match):
-            read()
-        return tracemalloc.get_traced_memory()[1]
+        yield
+        assert tracemalloc.get_traced_memory()[1] < 1 << 23
     finally:
         tracemalloc.stop()
 
@@ -172,7 +176,8 @@ HOSTILE_ROOTS = {
 def test_hostile_metadata_is_refused_in_little_memory(case, store):
     zgeno.open_dataset(store).load()
     reseal(store, HOSTILE_ROOTS[case])
-    assert peak_while_refusing(lambda: zgeno.open_dataset(store).load(), "s.zarr") < 1 << 23
+    with little_memory(), pytest.raises(StoreError, match=r"s\.zarr"):
+        zgeno.open_dataset(store).load()
 
 
 @pytest.mark.parametrize(
@@ -190,7 +195,8 @@ def test_a_hostile_page_is_refused_in_little_memory(page, store):
     anchor = manifest.Entry.of("a", data := numcodecs.Zstd().encode(page))
     (Location.of(store) / manifest.FOLDER / anchor.digest).write(data)
     reseal(store, lambda root: root["attributes"]["zgeno"].update(manifest=[anchor]))
-    assert peak_while_refusing(lambda: zgeno.info(store), anchor.digest) < 1 << 23
+    with little_memory(), pytest.raises(StoreError, match=anchor.digest):
+        zgeno.info(store)
 
 
 @pytest.mark.parametrize("name", ["blosc", "zstd", "gzip", "zlib", "bz2", "lzma:0", "lz4"])
@@ -201,7 +207,30 @@ def test_a_chunk_that_would_inflate_past_its_shape_is_refused(name, tmp_path):
     whole = (store / "call_genotype/c.0.0.0").read_bytes()
     for chunk in (bytes(codec.encode(bytes(1 << 24))), bytes(codec.encode(bytes(7))), whole[:-9], b""):
         calls = zgeno.open_dataset(reseal(store, objects={"call_genotype/c.0.0.0": chunk})).call_genotype
-        assert peak_while_refusing(calls.load, "call_genotype/c.0.0.0") < 1 << 23
+        with little_memory(), pytest.raises(CorruptChunkError, match=r"call_genotype/c\.0\.0\.0"):
+            calls.load()
+
+
+@pytest.mark.parametrize("codecs", ["compact", "archive"])
+def test_huge_numbers_in_the_headers_of_compact_chunks_take_little_memory(codecs, tmp_path):
+    (tmp_path / "in.vcf").write_text(random_vcf(1, 24, 8))
+    zgeno.import_variants(tmp_path / "in.vcf", store := tmp_path / "s.zarr", codecs=codecs)
+    values_of(store)
+    specs = {(own.encoding, own.dtype.kind, len(own.dims)): own for own in open_store(store).arrays.values()}
+    refused = 0
+    for spec in (spec for spec in specs.values() if not spec.encoding.is_plain):
+        key = chunk_key(spec.path, [0] * len(spec.dims))
+        numbers, streams = unseal(whole := (store / key).read_bytes())
+        for place, huge in product(range(len(numbers)), (1 << 29, 1 << 64)):
+            reseal(store, objects={key: seal([*numbers[:place], huge, *numbers[place + 1 :]], streams)})
+            opened = open_store(store)
+            with little_memory():
+                try:
+                    read_dense(opened, spec, [np.arange(size) for size in spec.shape])
+                except CorruptChunkError as error:
+                    refused += key in str(error)
+        reseal(store, objects={key: whole})
+    assert refused > 50
 
 
 def test_text_that_claims_more_strings_than_its_chunk_is_refused(store):

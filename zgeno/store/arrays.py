@@ -91,7 +91,7 @@ def read_array(store: Store, spec: ArraySpec, indices: Sequence[Array] | None = 
 
 def _read_whole(store: Store, spec: ArraySpec) -> Array:
     """The chunks are decoded first, so that they bear out the shape before it is allocated."""
-    indices = list(np.ndindex(spec.grid))
+    indices = list(product(*map(range, spec.grid)))
     found = [
         store.read_chunk(spec, index, partial(decode_whole, spec))
         for index in store.reading_ahead(indices, lambda index: [(spec, index)])

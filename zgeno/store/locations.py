@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import IO, Any, TypeAlias
 
 import fsspec
@@ -60,11 +61,11 @@ class Location:
     def __truediv__(self, key: str) -> Location:
         return Location(self.fs, f"{self.path}/{key}", f"{self.name.rstrip('/')}/{key}")
 
-    @property
+    @cached_property
     def is_local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
 
-    @property
+    @cached_property
     def is_distant(self) -> bool:
         """Whether a read waits for a network, so that it pays to make many at once."""
         return not self.is_local and getattr(self.fs, "is_distant", True)

@@ -12,7 +12,7 @@ import uuid
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -97,6 +97,12 @@ def write_manifest(root: Location, entries: Iterable[Entry]) -> list[Entry]:
     return anchors
 
 
+@lru_cache(4)
+def _pages_of(opening: tuple[int, str]) -> dict[int, dict[str, Entry]]:
+    """Each task brings its worker a copy of the manifest, and would otherwise parse its pages again."""
+    return {}
+
+
 class Manifest:
     """Looks up entries, reading each page when it is first needed."""
 
@@ -104,7 +110,7 @@ class Manifest:
         self._root = root
         self._anchors = anchors
         self._opening = opening or (os.getpid(), uuid.uuid4().hex)  # copies in one process share what they fetch
-        self._pages: dict[int, dict[str, Entry]] = {}
+        self._pages: dict[int, dict[str, Entry]] = _pages_of(opening) if opening else {}
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Manifest, (self._root, self._anchors, self._opening)
@@ -163,6 +169,6 @@ class Manifest:
     def _page(self, page: int) -> dict[str, Entry]:
         if (found := self._pages.get(page)) is None:
             if len(self._pages) >= _HELD_PAGES:
-                self._pages = {}
+                self._pages.clear()
             found = self._pages[page] = {entry.key: entry for entry in self.read_page(page)}
         return found

@@ -57,6 +57,9 @@ class StoredPart:
     rows: Array | None  # their places in the stripe, unless they are all of it
     following: Sequence[int] = ()  # the stripes of the next few parts
 
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return StoredPart, (self.variants, self.source, self.stripe, self.rows)  # the next may go to other workers
+
     def tiles(self, counts_suffice: bool = False) -> Iterator[tuple[Array, Block]]:
         """For each chunk of samples: its block, and each sample's place in the dataset, or -1 if it is left out."""
         for number, places, own in self._arriving():
@@ -87,10 +90,9 @@ class StoredPart:
             yield variants[piece], block if self.source.order is None else block.take_samples(self.source.order)
 
     def _arriving(self) -> Iterator[tuple[int, Array, Array | None]]:
-        """The tiles, read ahead. On a cluster the next parts may go to other workers, so they are left alone."""
+        """The tiles, while they and those of the next parts are on their way."""
         store, spec, tiles = self.source.store, self.source.spec, self.source.tiles
-        stripes = [self.stripe, *(self.following if store.manifest.opened_here else ())]
-        store.fetch((spec, (stripe, tile[0])) for stripe in stripes for tile in tiles)
+        store.fetch((spec, (stripe, tile[0])) for stripe in (self.stripe, *self.following) for tile in tiles)
         return store.reading_ahead(tiles, lambda tile: [(spec, (self.stripe, tile[0]))])
 
     def _decode(self, tile: int, rows: Array | None, carriers: bool, cache: Cache | None = None) -> Block:

@@ -29,7 +29,7 @@ from zgeno.variants.stored_cells import read_dense
 # proves that the array still holds the view's values. A view lives as long as a graph holds it.
 _BY_DASK_NAME: WeakValueDictionary[str, View] = WeakValueDictionary()
 _DASK_CHUNK_VALUES = 1 << 25
-AHEAD_STRIPES = 4
+AHEAD_STRIPES = 8
 
 
 @dataclass(frozen=True, eq=False)
