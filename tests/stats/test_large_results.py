@@ -13,8 +13,9 @@ from tests import twins
 from tests.zoo import calls_of, dataset_of
 from zgeno import reports
 from zgeno.cli.main import run
-from zgeno.stats import tiling
+from zgeno.stats import plans, tiling
 from zgeno.store import parallel
+from zgeno.variants.parts import parts_of
 from zgeno.variants.views import view_of
 
 METHODS = ("gcta", "patterson", "centered", "standardized")
@@ -44,6 +45,16 @@ def test_tiles_equal_the_whole(method, kind, stored, tiny, cramped, tmp_path, ca
         assert found.attrs == whole.attrs
         xr.testing.assert_allclose(found, whole, atol=2e-6)
         np.testing.assert_array_equal(found.values, found.values.T)
+
+
+def test_a_block_of_many_carriers_is_taken_in_runs(monkeypatch):
+    calls = calls_of("missing", 90, 61)
+    ds = dataset_of(calls)
+    expected = zgeno.pca(ds, 3)
+    monkeypatch.setattr(plans, "MOST_CARRIERS", 100)
+    assert len(list(plans.dosages_in(parts_of(ds)))) > 10
+    np.testing.assert_allclose(zgeno.kinship(ds), twins.kinship(calls, "gcta"), atol=2e-6)
+    xr.testing.assert_allclose(zgeno.pca(ds, 3, method="iterative", tolerance=1e-8), expected, atol=1e-4)
 
 
 def test_a_matrix_too_large_for_memory_can_only_be_stored(cramped, tmp_path):

@@ -14,7 +14,7 @@ from scipy import special
 from zgeno.errors import InputError, examples
 from zgeno.kernels import Array
 from zgeno.stats.designs import build_designs
-from zgeno.stats.markers import autosomal
+from zgeno.stats.markers import autosomal, read_contigs
 from zgeno.stats.scans import SINGLE_CHROMOSOME, Fold, Genome, Tests, run_scans
 from zgeno.store.locations import StorageOptions
 from zgeno.variants import columns
@@ -98,7 +98,7 @@ def gwas(
     if repeated := [name for name, count in Counter([*traits, *covariates]).items() if count > 1]:
         raise InputError(f"Named more than once among the traits and covariates: {examples(repeated)}.")
     thresholds = Thresholds(min_maf, min_call_rate)
-    contigs, not_autosomal = columns.contigs(ds), Counter[str]()
+    contigs, not_autosomal = read_contigs(ds), Counter[str]()
     found = sample_columns(ds, [*traits, *covariates], pheno, missing, storage_options)
     designs = build_designs(found[: len(traits)], found[len(traits) :], minus_nine_is_real=bool(missing))
 

@@ -17,12 +17,11 @@ from zgeno.kernels import Array
 from zgeno.stats.crews import Crew, Need, hire
 from zgeno.stats.krylov import leading_eigenpairs
 from zgeno.stats.markers import Markers
-from zgeno.stats.plans import MarkerPlan, Scaling
+from zgeno.stats.plans import MarkerPlan, Scaling, dosages_in
 from zgeno.stats.products import add_combination, project
 from zgeno.stats.sums import need_of, with_whole_matrix
 from zgeno.store import parallel
 from zgeno.variants import columns
-from zgeno.variants.dosages import Dosages
 from zgeno.variants.filters import Thresholds
 from zgeno.variants.parts import Part
 from zgeno.variants.schema import SAMPLES, VARIANTS
@@ -163,10 +162,9 @@ def _iterative(crew: Crew, plan: MarkerPlan, count: int, tolerance: float) -> tu
 
 
 def _standardised(scaling: Scaling, parts: Iterator[Part], dropped: Counter[str]) -> Iterator[tuple[Array, Markers]]:
-    for part in parts:
-        for variants, block in part.blocks():
-            keep, markers = scaling.markers(Dosages.of(block), dropped)
-            yield variants[keep], markers
+    for variants, dosages in dosages_in(parts):
+        keep, markers = scaling.markers(dosages, dropped)
+        yield variants[keep], markers
 
 
 def _multiply(scaling: Scaling, vectors: Array, parts: Iterator[Part]) -> _Pass:

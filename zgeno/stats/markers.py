@@ -11,9 +11,12 @@ import xarray as xr
 
 from zgeno.errors import InputError, examples
 from zgeno.kernels import Array, kernel, offsets_from, uint64
+from zgeno.store import parallel
 from zgeno.variants import columns
 from zgeno.variants.batch import Categories
 from zgeno.variants.dosages import Dosages
+from zgeno.variants.schema import CONTIG
+from zgeno.variants.views import view_of
 
 _NOT_AUTOSOMES = {"X", "Y", "XY", "M", "MT"}
 _HUMAN_AUTOSOMES = 22
@@ -71,6 +74,16 @@ class Markers(NamedTuple):
         rows: Array = np.empty((len(chosen), self.samples), dtype)
         _fill_rows(self, chosen, rows)
         return rows
+
+
+def read_contigs(ds: xr.Dataset) -> Categories:
+    """Stored codes are read in a task for each thread. One for each chunk would take far longer to schedule."""
+    view = view_of(ds.variables[CONTIG]) if CONTIG in ds.variables else None
+    if view and view.spec.grid[0] > 4 and view.shape[0]:
+        step = -(-view.shape[0] // parallel.worker_count())
+        pieces = parallel.run(view.__getitem__, [slice(at, at + step) for at in range(0, view.shape[0], step)])
+        ds = ds.assign_coords({CONTIG: (view.spec.dims, np.concatenate(pieces))})
+    return columns.contigs(ds)
 
 
 def autosomal(ds: xr.Dataset, contigs: Categories, autosomes: int | None, dropped: Counter[str]) -> Array:

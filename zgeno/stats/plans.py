@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +11,23 @@ import xarray as xr
 
 from zgeno.errors import InputError
 from zgeno.kernels import Array
-from zgeno.stats.markers import Markers, autosomal
+from zgeno.stats.markers import Markers, autosomal, read_contigs
 from zgeno.variants import columns
 from zgeno.variants.dosages import Dosages
 from zgeno.variants.filters import Thresholds, describe_dropped, drop, report_dropped
 from zgeno.variants.parts import Part, parts_of
 from zgeno.variants.schema import SAMPLES
+
+MOST_CARRIERS = 1 << 24  # made into markers at once, at up to 24 bytes each
+
+
+def dosages_in(parts: Iterable[Part]) -> Iterator[tuple[Array, Dosages]]:
+    """Runs of variants' places in the dataset, with their dosages."""
+    for part in parts:
+        for variants, block in part.blocks():
+            ends = block.first_carrier[block.first_row[1:]]
+            for own in np.split(np.arange(len(variants)), np.flatnonzero(np.diff(ends // MOST_CARRIERS)) + 1):
+                yield variants[own], Dosages.of(block, own)
 
 
 @dataclass(frozen=True)
@@ -51,7 +63,7 @@ class MarkerPlan:
         samples, dropped = columns.genotypes(ds).sizes[SAMPLES], Counter[str]()
         if samples < 2:
             raise InputError(f"Kinship and PCA need at least two samples, but the dataset has {samples}.")
-        wanted = None if all_contigs else autosomal(ds, columns.contigs(ds), autosomes, dropped)
+        wanted = None if all_contigs else autosomal(ds, read_contigs(ds), autosomes, dropped)
         parts = parts_of(ds, None if wanted is None or wanted.all() else np.flatnonzero(wanted))
         return cls(samples, parts, Scaling(method, thresholds), dropped)
 

@@ -13,9 +13,8 @@ import numpy as np
 from zgeno.kernels import Array
 from zgeno.stats.crews import Crew, Need
 from zgeno.stats.markers import Markers
-from zgeno.stats.plans import MarkerPlan, Scaling
+from zgeno.stats.plans import MarkerPlan, Scaling, dosages_in
 from zgeno.stats.products import CrossGram, Gram
-from zgeno.variants.dosages import Dosages
 from zgeno.variants.parts import Part
 
 Result = TypeVar("Result")
@@ -30,19 +29,17 @@ class Sums:
         self._products: Any = None
         self._absences: Any = None
         self._missing, self._trace = np.zeros(samples), 0.0
-        for part in parts:
-            for _, block in part.blocks():
-                dosages = Dosages.of(block)
-                keep, markers = scaling.markers(dosages, self.dropped)
-                self.markers += len(markers.usual)
-                self._products = self._added(self._products, markers)
-                if self._method == "patterson" and len(rows) < samples:
-                    self._trace += markers.sum_of_squares
-                if self._method == "gcta" and (incomplete := keep & (dosages.called < samples)).any():
-                    markers = Markers.of_absences(dosages, incomplete)
-                    self._absences = self._added(self._absences, markers)
-                    if len(rows) < samples:
-                        self._missing += markers.sample_sums()
+        for _, dosages in dosages_in(parts):
+            keep, markers = scaling.markers(dosages, self.dropped)
+            self.markers += len(markers.usual)
+            self._products = self._added(self._products, markers)
+            if self._method == "patterson" and len(rows) < samples:
+                self._trace += markers.sum_of_squares
+            if self._method == "gcta" and (incomplete := keep & (dosages.called < samples)).any():
+                markers = Markers.of_absences(dosages, incomplete)
+                self._absences = self._added(self._absences, markers)
+                if len(rows) < samples:
+                    self._missing += markers.sample_sums()
 
     def __sizeof__(self) -> int:
         return sys.getsizeof(self._products) + sys.getsizeof(self._absences)
