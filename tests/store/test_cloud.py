@@ -43,7 +43,7 @@ def home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(schema, "chunk_shape", lambda *sizes: (50, 20))
         zgeno.import_variants(home / "cohort.vcf", home / "cohort.zarr")
-        zgeno.import_variants(home / "fields.vcf", home / "fields.zarr")
+        zgeno.import_variants(home / "fields.vcf", home / "fields.zarr", fields="FORMAT/DP,FORMAT/AD,FORMAT/PL")
         patch.setattr(manifest, "PAGE_ENTRIES", 12)
         zgeno.import_variants(home / "cohort.vcf", home / "paged.zarr")
     for store in home.glob("*.zarr"):
