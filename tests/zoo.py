@@ -170,3 +170,9 @@ def random_vcf(seed, variants=90, samples=30, contigs=("1", "2", "X")):
         fixed += [";".join(info + ["DB"] * (row % 3 == 0)) or ".", ":".join(["GT"] * has_gt + keys) or "."]
         lines.append("\t".join(fixed + calls))
     return "\n".join(lines) + "\n"
+
+
+def declaring(*fields):
+    """Header lines from words such as `INFO/DP:1:Integer`."""
+    parts = (field.replace("/", ":", 1).split(":") for field in fields)
+    return "".join(f'##{c}=<ID={key},Number={n},Type={kind},Description="">\n' for c, key, n, kind in parts)

@@ -9,6 +9,8 @@ import random
 import signal
 import threading
 import zipfile
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,6 +23,7 @@ from zgeno.store import claims
 from zgeno.store.locations import Location
 from zgeno.store.writing import create_store
 from zgeno.variants import stripes
+from zgeno.variants.formats import vcf
 
 # A forked child has the kernels and the tiny budgets already, so it starts at once.
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -223,3 +226,47 @@ def test_a_zip_is_packed_from_the_finished_store(source, tmp_path):
     (tmp_path / "photos.zip").write_bytes(b"mine")
     with pytest.raises(StoreError, match="left alone"):
         zgeno.import_variants(source, tmp_path / "photos.zip", overwrite=True)
+
+
+def test_an_import_to_object_storage_resumes(source, tmp_path, s3, monkeypatch):
+    def fail(step):
+        if step > 50:
+            raise ConnectionResetError
+
+    with pytest.MonkeyPatch.context() as patch:
+        count_steps(patch, fail)
+        with pytest.raises(ConnectionResetError):
+            zgeno.import_variants(source, f"{s3}/store", fields=FIELDS)
+    with pytest.raises(StoreError, match="incomplete"):
+        zgeno.open_dataset(f"{s3}/store")
+    encoded = encoded_stripes(monkeypatch)
+    zgeno.import_variants(source, f"{s3}/store", fields=FIELDS)
+    assert len(encoded) < 5
+    assert zgeno.open_dataset(f"{s3}/store").equals(zgeno.open_dataset(tmp_path / "expected"))
+    home = Location.of(f"{s3}/store")
+    assert {path.removeprefix(f"{home.path}/") for path in home.fs.find(home.path)} == {
+        "zarr.json",
+        *files_of(tmp_path / "expected"),
+    }
+
+
+@dataclass(frozen=True)
+class Fatal(vcf.VcfReader):
+    """Kills the first process that is in the middle of the third stripe."""
+
+    def batches(self, start, stop):
+        for batch in super().batches(start, stop):
+            yield batch
+            if start == 74 and not (marker := Path(self.file.name).with_name("killed")).exists():
+                marker.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_an_import_outlives_a_worker(source, tmp_path, monkeypatch):
+    from distributed import Client
+
+    monkeypatch.setattr(vcf, "VcfReader", Fatal)
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+        zgeno.import_variants(source, tmp_path / "store", fields=FIELDS)
+    assert (tmp_path / "killed").exists()
+    assert zgeno.open_dataset(tmp_path / "store").equals(zgeno.open_dataset(tmp_path / "expected"))

@@ -2,21 +2,14 @@
 
 import numpy as np
 import pytest
-import xarray as xr
 
 import zgeno
 from tests.twins import records_in
-from tests.zoo import calls_of, dataset_of, random_vcf, small_vcf
+from tests.zoo import declaring, random_vcf, small_vcf
 from zgeno import InputError
 from zgeno.variants.formats.vcf_tokens import Tokens
 
 PROFILES = ("compact", "archive", "portable")
-
-
-def declaring(*fields):
-    """Header lines from words such as `INFO/DP:1:Integer`."""
-    parts = (field.replace("/", ":", 1).split(":") for field in fields)
-    return "".join(f'##{c}=<ID={key},Number={n},Type={kind},Description="">\n' for c, key, n, kind in parts)
 
 
 @pytest.fixture(params=PROFILES)
@@ -92,10 +85,10 @@ def test_real_minus_one_and_two_nan_and_inf(kept, stored, tiny):
     header = declaring("INFO/SVLEN:.:Integer", "INFO/F:.:Float", "FORMAT/CN:1:Integer")
     usual = ["1 1 . A C . . SVLEN=5;F=1 GT:CN 0/1:. 0/1:3"] * 50
     ds = kept(header + small_vcf(*usual, "1 2 . A C nan . SVLEN=-1,.,-2;F=nan,.,-inf GT:CN 0/1:-1 0/1:-2"))
-    for own in (ds, ds.compute(), ds.drop_vars("variant_SVLEN_mask"), stored(ds.compute())):
+    for own in (ds, ds.compute(), ds.drop_vars("variant_SVLEN_real"), stored(ds.compute())):
         np.testing.assert_array_equal(zgeno.masked(own, "SVLEN")[49:], [[5, np.nan, np.nan], [-1, np.nan, -2]])
         np.testing.assert_array_equal(zgeno.masked(own, "CN")[49:], [[np.nan, 3], [-1, -2]])
-    assert ds.variant_SVLEN_mask.values[49:].tolist() == [[False, True, True], [False, True, False]]
+    assert ds.variant_SVLEN_real.values[49:].tolist() == [[False, False, False], [True, False, True]]
     np.testing.assert_array_equal(zgeno.masked(ds, "F")[50] + 1, [np.nan, np.nan, -np.inf])
 
 
@@ -111,7 +104,7 @@ def test_entries_that_an_array_cannot_hold(kept, caplog):
 
 
 def test_keys_that_collide(kept, tmp_path):
-    keys = ["position", "id", "a/b", "..", "AF", "af", "AF_mask", "position_", "é*", "k" * 300]
+    keys = ["position", "id", "a/b", "..", "AF", "af", "AF_real", "position_", "é*", "k" * 300]
     header = declaring(*(f"INFO/{key}:1:Integer" for key in keys[:-3]), "FORMAT/genotype:1:Integer")
     info = ";".join(f"{key}={number}" for number, key in enumerate(keys))
     ds = kept(header + small_vcf(f"1 77 . A C . . {info};Af=x GT:genotype:genotype_phased 0/1:5:u 0/1:6:v"))
@@ -218,7 +211,7 @@ def test_fields_chooses_alike_everywhere(fields, expected, imported, exported, s
     whole = imported(text)
     for ds in (imported(text, fields=fields), stored(whole, fields=fields), imported(exported(whole, fields=fields))):
         assert {name for name in ds if name.endswith(("_AD", "_DP", "_GQ", "_PL", "_DB"))} == expected
-        assert all(name.rpartition("_")[0] in ds for name in ds if name.endswith(("_mask", "_verbatim")))
+        assert all(name.rpartition("_")[0] in ds for name in ds if name.endswith(("_real", "_verbatim")))
         np.testing.assert_array_equal(ds.call_genotype, whole.call_genotype)
     with pytest.raises(InputError, match="Did you mean 'DP'"):
         imported(text, fields="dp")
@@ -240,44 +233,6 @@ def test_a_bad_value_is_named(record, message, imported):
     header = declaring("FORMAT/DP:1:Integer", "FORMAT/GL:G:Float")
     with pytest.raises(InputError, match="line 7.*" + message):
         imported(header + small_vcf("1 5 . A C . . . GT:DP 0/0:1 0/1:2", f"1 7 . A C . . . {record}"))
-
-
-def test_edits_reach_the_export_and_the_copy(imported, exported, stored):
-    header = declaring(
-        "INFO/AA:1:String", "INFO/DB:0:Flag", "INFO/AF:A:Float", "FORMAT/DP:1:Integer", "FORMAT/AD:R:Integer"
-    )
-    ds = imported(
-        header
-        + small_vcf(
-            "1 1 . A C . . AA=.;DB=1;AF=0.5 GT:DP:AD 0/1:9:4,5 0/0:20:20,0", "1 2 . A C,G . . AA=T GT:DP 0/0:3 0/2:30"
-        )
-    )
-    edited = ds.where(ds.call_DP >= 10).assign(variant_AA=ds.variant_AA.copy(data=np.array(["a;b\tc", "."], object)))
-    for own in (edited, stored(edited)):
-        first, second = records_in(exported(own).read_text())
-        assert (first[7], second[7]) == (["AA=a%3Bb%09c", "AF=0.5", "DB=1"], ["."])
-        assert first[8] == [{"GT": "./.", "DP": ".", "AD": "."}, {"GT": "0/0", "DP": "20", "AD": "20,0"}]
-    halved = stored(ds.assign(call_DP=ds.call_DP.copy(data=ds.call_DP.values / 2), variant_AA2=ds.variant_AA))
-    assert halved.call_DP.values.tolist() == [[4.5, 10], [1.5, 15]]
-    assert records_in(exported(halved).read_text())[1][7:] == (
-        ["AA2=T", "AA=T"],
-        [{"GT": "0/0", "DP": "1.5"}, {"GT": "0/2", "DP": "15"}],
-    )
-
-
-def test_a_dataset_built_from_arrays_is_exported(exported, viewed):
-    ds = dataset_of(calls_of("phased", 2, 2)).assign(
-        variant_strand=("variants", [-1, 1]),
-        variant_gene=("variants", ["A B", "."]),
-        call_DP=(("variants", "samples"), [[5, -1], [7, 8]]),
-        call_DS=(("variants", "samples"), [[0.5, np.nan], [1, 2]]),
-    )
-    records = viewed(exported(ds))
-    assert [record[7] for record in records] == [["gene=A B", "strand=-1"], ["strand=1"]]
-    assert [(call["DP"], call["DS"]) for call in records[0][8]] == [("5", "0.5"), (".", ".")]
-    assert viewed(exported(xr.Dataset({"call_genotype": ds.call_genotype})))[0][:5] == (".", "0", ".", ".", ".")
-    with pytest.raises(InputError, match="cannot hold the sample names"):
-        exported(ds.assign(sample_id=("samples", ["a\tb", "c"])))
 
 
 def test_a_number_at_the_end_of_a_line_ends_there(imported, monkeypatch):

@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import zgeno
@@ -43,6 +44,8 @@ def places(records):
         ({"where": "DP<10 || GQ>=20 && CHROM=2"}, ["-i", 'INFO/DP<10 || (INFO/GQ>=20 && CHROM="2")']),
         ({"where": "ALT='AT' || REF=GG || POS=3001"}, ["-i", 'ALT="AT" || REF="GG" || POS=3001']),
         ({"where": "FILTER=PASS && ID!=."}, ["-i", 'FILTER="PASS" && ID!="."']),
+        ({"where": "FILTER=q10 || FILTER=."}, ["-f", "q10,."]),
+        ({"where": "FILTER!=s50 && DB=."}, ["-i", 'FILTER!~"s50" && DB=0']),
         ({"where": "DP=."}, ["-i", 'INFO/DP="."']),
     ],
 )
@@ -194,3 +197,17 @@ def test_a_regions_file_may_group_its_digits(line, both, tmp_path):
         3001,
         4001,
     ]
+
+
+def test_masks_and_ids_with_labels_go_by_them(imported):
+    ds = imported(small_vcf("1 1 a;b A C . . . GT 0 0 1 1", "1 2 c A C . . . GT 0 0 1 1", samples="101 102 103 104"))
+    mask = pd.Series([False, False, False, True], [104, 103, 102, 101])
+    for own in (
+        mask,
+        (ds.sample_id == "101")[::-1],
+        [True, False, False, False],
+        pd.Series([True, False, False, False]),
+    ):
+        assert zgeno.select(ds, samples=own).sample_id.values.tolist() == ["101"]
+    for options in ({"ids": ds.variant_id[:1]}, {"where": "ID=b"}, {"where": "ID!=c"}):
+        assert zgeno.select(ds, **options).variant_position.values.tolist() == [1]

@@ -13,7 +13,7 @@ import zarr
 import zgeno
 from tests.conftest import need
 from tests.twins import records_in
-from tests.zoo import random_vcf
+from tests.zoo import declaring, random_vcf, small_vcf
 from zgeno import InputError, StoreError
 
 # Zarr finds zgeno's codecs through its entry points, so this fails on any array that needs one.
@@ -115,23 +115,35 @@ def without_missing(records):
     ]
 
 
-@pytest.mark.parametrize("profile", ["compact", "portable"])
-def test_vcztools_gives_the_sources_records(profile, gatk, imported, viewed, tmp_path, monkeypatch):
+def vcztools_view(*arguments):
     if sys.version_info >= (3, 12):
         pytest.skip("vcztools installs only on Python 3.11")
     need(shutil.which("vcztools"), "vcztools")
+    return records_in(
+        subprocess.run(["vcztools", "view", *arguments], check=True, capture_output=True, text=True).stdout
+    )
+
+
+@pytest.mark.parametrize("profile", ["compact", "portable"])
+def test_vcztools_gives_the_sources_records(profile, gatk, imported, viewed, tmp_path, monkeypatch):
     monkeypatch.setattr(zgeno.variants.schema, "chunk_shape", lambda *sizes: (100, 40))
     names = ",".join(imported(gatk, codecs=profile).sample_id.values[[90, 3, 41]])
     for options in ([], ["-r", "20:13000000-16400000", "-s", names]):
-        done = subprocess.run(
-            ["vcztools", "view", *options, tmp_path / "imported0.zarr"], check=True, capture_output=True, text=True
-        )
-        theirs, expected = without_missing(records_in(done.stdout)), without_missing(viewed(gatk, *options))
+        theirs = without_missing(vcztools_view(*options, tmp_path / "imported0.zarr"))
+        expected = without_missing(viewed(gatk, *options))
         assert len(theirs) == len(expected) > 50
         for found, wanted in zip(theirs, expected, strict=True):
             assert (*found[:6], found[7]) == (*wanted[:6], wanted[7])
             assert found[6].pop("culprit") == wanted[6].pop("culprit")
             assert found[6] == {key: pytest.approx(value, abs=0.011, rel=1e-5) for key, value in wanted[6].items()}
+
+
+def test_vcztools_reads_a_store_that_has_a_real_minus_one(imported, tmp_path):
+    imported(
+        declaring("INFO/CIPOS:2:Integer")
+        + small_vcf("1 1 . A C . . CIPOS=-1,2 GT 0/1 0/0", "1 2 . A C . . . GT 0/1 0/0")
+    )
+    assert [record[7] for record in vcztools_view(tmp_path / "imported0.zarr")] == [["CIPOS=.,2"], ["."]]
 
 
 SGKIT = """

@@ -30,23 +30,23 @@ class Selection:
         str | None, Option("-R", "--regions-file", metavar="FILE", help="A .bed file, or 1-based CHROM, POS [, END].")
     ] = None
     samples: Annotated[
-        str | None, Option("-s", "--samples", metavar="NAMES", help="Comma-separated; a leading ^ excludes them.")
+        list[str] | None, Option("-s", "--samples", metavar="NAMES", help="Comma-separated; a leading ^ excludes them.")
     ] = None
     samples_file: Annotated[
         str | None, Option("-S", "--samples-file", metavar="FILE", help="A name on each line; ^FILE excludes them.")
     ] = None
     ids: Annotated[
-        str | None, Option("--ids", metavar="IDS", help="Variant IDs, comma-separated; ^ excludes them.")
+        list[str] | None, Option("--ids", metavar="IDS", help="Variant IDs, comma-separated; ^ excludes them.")
     ] = None
     ids_file: Annotated[str | None, Option(metavar="FILE", help="A variant ID on each line; ^FILE excludes them.")] = (
         None
     )
     filters: Annotated[
-        str | None,
+        list[str] | None,
         Option("-f", "--apply-filters", metavar="NAMES", help="Keep these FILTER values, such as PASS,. ; ^ excludes."),
     ] = None
     types: Annotated[
-        str | None,
+        list[str] | None,
         Option("-v", "--types", metavar="TYPES", help="snps, mnps, indels, bnd, overlap, other or ref; ^ excludes."),
     ] = None
     min_alleles: Annotated[int | None, _count("Of a site, REF included.", "-m", "--min-alleles")] = None
@@ -82,6 +82,7 @@ class Selection:
         ds = zgeno.open_dataset(store, storage_options=runtime.storage)
         names, excludes = _names(self.samples, self.samples_file, "-s or -S", runtime)
         options = {key: value for key, value in vars(self).items() if not key.endswith("_file")} | self.places(runtime)
+        options |= {key: comma_list(options[key]) or None for key in ("filters", "types")}
         options["samples"] = other_samples(ds, names) if names is not None and excludes else names
         chosen = zgeno.select(ds, storage_options=runtime.storage, **options | instead)
         if ds.sizes["samples"] and not chosen.sizes["samples"]:
@@ -89,14 +90,14 @@ class Selection:
         return chosen
 
 
-def _names(listed: str | None, file: str | None, both: str, runtime: Runtime) -> tuple[list[str] | None, bool]:
+def _names(listed: list[str] | None, file: str | None, both: str, runtime: Runtime) -> tuple[list[str] | None, bool]:
     """The names in an option or in its file, and whether they are to be left out."""
     from zgeno.store.locations import Location
     from zgeno.store.tables import read_names
 
-    if listed is not None and file is not None:
+    if listed and file is not None:
         raise zgeno.InputError(f"Give {both}, not both.")
-    if (given := listed if file is None else file) is None:
+    if (given := ",".join(listed) if listed else file) is None:
         return None, False
     text = given.removeprefix("^")
     return comma_list([text]) if file is None else read_names(Location.of(text, runtime.storage)), given != text

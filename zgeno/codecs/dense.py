@@ -96,8 +96,8 @@ def array_of(cells: Cells, width: int, dtype: np.dtype, leading: bool = True) ->
     return dense
 
 
-def cells_of(dense: Array, mask: Array | None = None) -> Cells:
-    """A (variants, samples, width) array as cells. A -1 or -2 is a real value where a `mask` is false."""
+def cells_of(dense: Array, real: Array | None = None) -> Cells:
+    """A (variants, samples, width) array as cells. A -1 or -2 is a mark, except where `real` is true."""
     kind, words = kind_of(dense.dtype), None
     planes = np.ascontiguousarray(dense.transpose(0, 2, 1))
     if kind is Kind.FLOAT:
@@ -121,7 +121,7 @@ def cells_of(dense: Array, mask: Array | None = None) -> Cells:
             raise InputError(f"A field holds {high if high >= 1 << 31 else low}, which a VCF integer cannot be.")
         values = planes.astype(np.int64 if wide else np.int32)
         for mark, code in ((MISSING, MISSING_INTEGER), (PADDING, END_INTEGER)) if low < 0 else ():
-            values[(planes == mark) & (True if mask is None else mask.transpose(0, 2, 1))] = code
+            values[(planes == mark) & (True if real is None else ~real.transpose(0, 2, 1))] = code
     variants, width, samples = values.shape
     full = Cells(kind, np.full(variants, width, np.int32), values.reshape(variants * width, samples), words).trimmed()
     return full.only(~full.blank(kind.end))

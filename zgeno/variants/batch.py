@@ -99,6 +99,10 @@ class Header:
     has_call_fields: bool = False  # these two size the chunks, so they are estimates
     site_bytes: int = 0
 
+    @property
+    def has_provisional_ref(self) -> bool:
+        return bool(self.attrs.get(schema.PROVISIONAL_REF))
+
 
 class Reader(Protocol):
     """A source whose variants are counted, so that any task in any process can read any range of them."""

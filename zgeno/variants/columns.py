@@ -22,10 +22,24 @@ AS_STORED = "zgeno_as_stored"  # a key of `encoding`, which a variable loses whe
 COUNTED_SAMPLES = "zgeno_counted_samples"  # another, of the genotypes: how many samples INFO/AC and INFO/AN describe
 
 
-def genotypes(ds: xr.Dataset) -> xr.Variable:
-    """The genotypes as (variants, samples, ploidy). An axis that `isel` removed comes back with length 1."""
+def require_dataset(ds: object) -> None:
     if not isinstance(ds, xr.Dataset):
         raise InputError(f"Expected an xarray Dataset, as from zgeno.open_dataset, not {type(ds).__name__}.")
+
+
+def with_axes(ds: xr.Dataset) -> xr.Dataset:
+    """With the genotypes' three axes, and so without the label that `isel` leaves of one that it removes."""
+    calls = genotypes(ds)
+    if calls is ds.variables[schema.GENOTYPE]:
+        return ds
+    return ds.drop_vars([name for name in calls.dims if name in ds.variables and not ds[name].ndim]).assign(
+        {schema.GENOTYPE: calls}
+    )
+
+
+def genotypes(ds: xr.Dataset) -> xr.Variable:
+    """The genotypes as (variants, samples, ploidy). An axis that `isel` removed comes back with length 1."""
+    require_dataset(ds)
     if schema.GENOTYPE not in ds.variables:
         raise InputError(f"The dataset has no {schema.GENOTYPE} variable.")
     variable, dims = ds.variables[schema.GENOTYPE], schema.ARRAYS[schema.GENOTYPE].dims
@@ -39,17 +53,17 @@ def genotypes(ds: xr.Dataset) -> xr.Variable:
 
 
 def column(ds: xr.Dataset, name: str, dims: tuple[str, ...]) -> xr.Variable | None:
-    """A variable over just `dims`. If it was broadcast over others, it gives its first value that is not masked."""
+    """A variable over just `dims`. If it was broadcast over others, it gives its one value that is not masked."""
     if name not in ds.variables:
         return None
     variable = ds.variables[name]
     variable = variable.to_base_variable() if isinstance(variable, xr.IndexVariable) else variable
     if extra := [dim for dim in variable.dims if dim not in dims]:
         variable = xr.apply_ufunc(
-            _first_known,
+            _only_value,
             variable,
             input_core_dims=[extra],
-            kwargs={"axes": len(extra)},
+            kwargs={"axes": extra, "name": name},
             dask="parallelized",
             output_dtypes=[variable.dtype],
             dask_gufunc_kwargs={"allow_rechunk": True},
@@ -60,14 +74,20 @@ def column(ds: xr.Dataset, name: str, dims: tuple[str, ...]) -> xr.Variable | No
     return variable.set_dims({dim: sizes.get(dim, 1) for dim in dims})
 
 
-def _first_known(values: Array, axes: int) -> Array:
-    values = values.reshape(*values.shape[:-axes], np.prod(values.shape[-axes:], dtype=int))
+def _only_value(values: Array, axes: list[str], name: str) -> Array:
+    values = values.reshape(*values.shape[: -len(axes)], math.prod(values.shape[-len(axes) :]))
     if not values.shape[-1]:
         return np.zeros(values.shape[:-1], values.dtype)
-    known = pd.notna(values)
-    if values.dtype == np.float32:  # VCF Zarr's marks are NaNs too, but not the one that masking writes
-        known |= values.view(np.int32) & 3 > 0
-    return np.take_along_axis(values, np.argmax(known, axis=-1)[..., None], axis=-1)[..., 0]
+    known = pd.notna(values) & (values != -1)
+    # VCF Zarr's marks are NaNs too, but not the one that masking writes.
+    marks = np.isnan(values) & (values.view(np.int32) & 3 > 0) if values.dtype == np.float32 else pd.notna(values)
+    found = np.take_along_axis(values, np.argmax(2 * known.view(np.int8) + marks, axis=-1)[..., None], axis=-1)
+    if (known & (values != found)).any():
+        raise InputError(
+            f"{name} must not vary along {' and '.join(map(str, axes))}. Give each of its columns a variable of its "
+            "own; or if it comes from joining datasets of different sites, join them with zgeno.merge."
+        )
+    return found[..., 0]
 
 
 def values_of(variable: xr.Variable) -> Array:
@@ -119,6 +139,18 @@ def sample_ids(ds: xr.Dataset) -> Array:
             "ds.assign_coords(samples=ds.sample_id.values)."
         )
     return names if labels_stored else as_text(labels.values)
+
+
+def by_sample_name(values: Any) -> pd.Series | None:
+    """A Series or DataArray that has labels of its own, which may be in another order than the dataset's samples."""
+    if isinstance(values, xr.DataArray):
+        labels = next((values.coords[name] for name in (SAMPLES, schema.SAMPLE_ID) if name in values.coords), None)
+        if values.ndim != 1 or labels is None or labels.dims != values.dims or labels.dtype.kind in "iu":
+            return None
+        return pd.Series(values.values, as_text(labels.values))
+    if not isinstance(values, pd.Series) or values.index.equals(pd.RangeIndex(len(values))):
+        return None
+    return pd.Series(values.to_numpy(), as_text(values.index))
 
 
 def contigs(ds: xr.Dataset) -> Categories:

@@ -52,6 +52,8 @@ def unite_headers(headers: Sequence[Header], names: Sequence[str]) -> Header:
         united.plink_codes |= header.plink_codes
         united.has_call_fields |= header.has_call_fields
         united.site_bytes = max(united.site_bytes, header.site_bytes)
+    if not all(header.has_provisional_ref for header in headers):
+        united.attrs.pop(schema.PROVISIONAL_REF, None)
     if len(headers) > 1 and meta:
         newest = sorted(pair for pair in meta if pair[0] == "fileformat")[-1:]
         united.attrs[schema.META_INFORMATION] = [*newest, *(pair for pair in meta if pair[0] != "fileformat")]

@@ -64,13 +64,19 @@ class Term:
     def text(self) -> str:
         return f"{'!' * self.negated}{self.name}{self.operator or ''}{self.value}"
 
-    def holds(self, values: Array) -> Array:
-        """For each row, whether any of its values satisfies this. A missing value satisfies no comparison."""
+    def holds(self, joined: bool, values: Array) -> Array:
+        """For each row, whether any of its values satisfies this. A missing value satisfies no comparison.
+
+        Text that is `joined` by semicolons, as IDs and filters are, equals each of its parts.
+        """
         values = values.reshape(len(values), int(np.prod(values.shape[1:])))
-        known = values if values.dtype == bool and not self.operator else pd.notna(values)
-        if not self.operator or (self.value == schema.MISSING_TEXT and self.operator in ("=", "==", "!=")):
-            return np.asarray(known.any(axis=1) != (self.negated or self.operator in ("=", "==")), bool)
-        found = np.zeros(values.shape, bool)
+        known, found, equals = pd.notna(values), np.zeros(values.shape, bool), self.operator in ("=", "==")
+        if not self.operator or (self.value == schema.MISSING_TEXT and (equals or self.operator == "!=")):
+            present = (values if values.dtype == bool else known).any(axis=1)
+            return np.asarray(present != (self.negated or equals), bool)
+        if joined and (equals or self.operator == "!="):
+            wanted, (codes, texts) = set(_unquoted(self.value).split(";")), pd.factorize(values[:, 0])
+            return np.array([*(wanted.issubset(text.split(";")) for text in texts), False])[codes] == equals
         found[known] = self._compare(values[known])
         return np.asarray(found.any(axis=1))
 
@@ -104,17 +110,20 @@ class Condition:
 
     def passing(self, ds: xr.Dataset) -> Array:
         def holds(term: Term) -> Array:
-            values = _values(ds, _resolve(ds, term.name)[1], self.dim)
+            name = _resolve(ds, term.name)[1]
+            values, test = _values(ds, name, self.dim), partial(term.holds, name in (schema.ID, schema.FILTER))
             if values.chunks is None:
-                return term.holds(values.values)
+                return test(values.values)
             blocks = values.data.rechunk(dict.fromkeys(range(1, values.ndim), -1))
-            return blocks.map_blocks(term.holds, drop_axis=range(1, values.ndim), meta=np.empty(0, bool)).compute()
+            return blocks.map_blocks(test, drop_axis=range(1, values.ndim), meta=np.empty(0, bool)).compute()
 
         return reduce(operator.or_, (reduce(operator.and_, map(holds, terms)) for terms in self.alternatives))
 
 
 def parse_conditions(ds: xr.Dataset, texts: str | Sequence[str]) -> Iterator[Condition]:
     for text in [texts] if isinstance(texts, str) else texts:
+        if not isinstance(text, str):
+            raise InputError("`where` takes text, such as 'QUAL>30'. Give a mask as `variants=` or `samples=`.")
         alternatives = _parse(text)
         for own in [[[term]] for term in alternatives[0]] if len(alternatives) == 1 else [alternatives]:
             dims = {_resolve(ds, term.name)[0] for terms in own for term in terms}
@@ -181,7 +190,9 @@ def _values(ds: xr.Dataset, name: str, dim: str) -> xr.Variable:
         codes, names = (sites.contigs if name == schema.CONTIG else partial(sites.filters, SourceReader()))(
             np.arange(sites.variants)
         )
-        return xr.Variable(VARIANTS, np.array(names, object)[codes])
+        return xr.Variable(
+            VARIANTS, np.array([None if own == schema.MISSING_TEXT else own for own in names], object)[codes]
+        )
     if name in ("REF", "ALT", schema.ALLELE):
         places: Any = {"REF": slice(1), "ALT": slice(1, None)}.get(name, slice(None))
         return with_nan(Source.of(ds, schema.ALLELE, (VARIANTS, ALLELES)))[:, places]

@@ -2,35 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
-import xarray as xr
 
 from zgeno.codecs.cells import Cells, Kind, join_layers
-from zgeno.variants import columns, schema
+from zgeno.variants import schema
 from zgeno.variants.batch import Batch
 from zgeno.variants.definitions import Definition
-from zgeno.variants.sources import Field
 
 AC, AN = "INFO/AC", "INFO/AN"
 COUNTS = {
     AC: Definition(AC, "A", Kind.INTEGER, "Allele count in genotypes"),
     AN: Definition(AN, "1", Kind.INTEGER, "Total number of alleles in called genotypes"),
 }
-
-
-def stale_counts(
-    ds: xr.Dataset, fields: Mapping[str, Field], renew: bool | None, may_add: Collection[str] = ()
-) -> frozenset[str]:
-    """Which of the two to count again. Those in `may_add` are added to a subset that lacks them, as bcftools does."""
-    samples = columns.genotypes(ds).sizes[schema.SAMPLES]
-    counted = ds.variables[schema.GENOTYPE].encoding.get(columns.COUNTED_SAMPLES)
-    if not samples or not (counted != samples if renew is None else renew):
-        return frozenset()
-    held = {name for name in COUNTS if name in fields and (renew or fields[name].from_vcf)}
-    return frozenset(held | set(may_add if renew or counted is not None else ()))
 
 
 def with_counts(batch: Batch, names: Collection[str]) -> Batch:
@@ -50,3 +36,16 @@ def with_counts(batch: Batch, names: Collection[str]) -> Batch:
         if name in verbatim:
             verbatim[name] = verbatim[name].only(kept)
     return replace(batch, fields=fields, verbatim=verbatim)
+
+
+def miscounted(batch: Batch) -> list[str]:
+    """Those of the two that counting again would change, as when they describe a larger cohort."""
+    held = [name for name in COUNTS if name in batch.fields and batch.fields[name].kind is Kind.INTEGER]
+    counted = with_counts(batch, held).fields
+    same = {
+        name
+        for name in held
+        if np.array_equal(counted[name].widths, batch.fields[name].widths)
+        and np.array_equal(counted[name].values, batch.fields[name].values)
+    }
+    return [name for name in COUNTS if name not in same]

@@ -103,7 +103,10 @@ class Definition:
                 f"{self.name} is a flag in one input and has values in another. Leave it out with --fields."
             )
         kind = next(kind for kind in (Kind.TEXT, Kind.FLOAT, self.kind) if kind in kinds)
-        return replace(self, kind=kind, number=self.number if self.number == other.number else ".")
+        numbers = {self.number, other.number}
+        if len(by_allele := numbers & {"A", "R", "G"}) == 1:  # which says the most, and holds any length too
+            numbers = by_allele
+        return replace(self, kind=kind, number=numbers.pop() if len(numbers) == 1 else ".")
 
     def conform(self, cells: Cells) -> Cells:
         """Cells that were read under one of the definitions that this one reconciles."""

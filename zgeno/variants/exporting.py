@@ -21,8 +21,8 @@ from zgeno.store.compression import BGZF_END
 from zgeno.store.locations import StorageOptions, Url, redact
 from zgeno.store.outputs import STANDARD_OUTPUT, Outputs
 from zgeno.variants import schema
-from zgeno.variants.batch import Batch, Header
-from zgeno.variants.counting import COUNTS, stale_counts
+from zgeno.variants.batch import Batch, Header, require_distinct
+from zgeno.variants.counting import COUNTS
 from zgeno.variants.dataset import as_dataset
 from zgeno.variants.definitions import FieldChoice, is_per_sample
 from zgeno.variants.formats import index
@@ -30,6 +30,7 @@ from zgeno.variants.formats.bcf_writer import BcfEncoder
 from zgeno.variants.formats.dataset import DatasetReader, open_as_source
 from zgeno.variants.formats.plink_writer import write_fileset
 from zgeno.variants.formats.vcf_writer import VcfEncoder
+from zgeno.variants.renewal import stale_counts
 from zgeno.variants.sources import field_names, field_of
 
 log = logging.getLogger(__name__)
@@ -110,6 +111,7 @@ def export(
     chosen = {field: field_of(ds, field, names[field]) for field in wanted}
     renewed = stale_counts(ds, chosen, renew_counts, list(filter(choice.__contains__, COUNTS)))
     about, reader = open_as_source(ds if genotypes or renewed else ds.isel({schema.SAMPLES: []}), chosen, renewed)
+    require_distinct(about.samples, "The dataset")
     if not genotypes:
         about.samples, about.fields = [], {name: own for name, own in about.fields.items() if not own.per_sample}
     encoder = _ENCODERS[format](about)

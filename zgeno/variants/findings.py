@@ -38,6 +38,7 @@ class StripeReport:
     fields: dict[str, FieldReport] = field(default_factory=lambda: defaultdict(FieldReport))
     verbatim: dict[str, FieldReport] = field(default_factory=lambda: defaultdict(FieldReport))
     misfits: dict[str, str] = field(default_factory=dict)  # an INFO entry whose value is not of its field's type
+    miscounted: list[str] = field(default_factory=list)
     categories: dict[str, tuple[bytes, list[str]]] = field(default_factory=dict)
     regions: Array = field(default_factory=lambda: np.empty(0))  # rows of the region index, by the stripe's codes
 

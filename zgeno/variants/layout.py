@@ -31,11 +31,8 @@ class Placement:
         """Where a chunk is. A later layer shows that the array needs an axis of values, whatever was declared."""
         return chunk_key(self.path, [stripe, *[tile] * self.per_sample, *[layer] * (self.listed or layer > 0)])
 
-    @property
-    def verbatim(self) -> Placement:
-        return Placement(
-            self.name + schema.VERBATIM, f"{SUBGROUP}/{self.path.removeprefix(SUBGROUP + '/')}{schema.VERBATIM}"
-        )
+    def companion(self, suffix: str) -> Placement:
+        return Placement(self.name + suffix, f"{SUBGROUP}/{self.path.removeprefix(SUBGROUP + '/')}{suffix}")
 
 
 # The fixed columns that are stored as fields are.

@@ -13,6 +13,7 @@ import xarray as xr
 
 from zgeno.errors import InputError, unknown_name
 from zgeno.store import parallel
+from zgeno.variants import columns, schema
 from zgeno.variants.schema import SAMPLES, VARIANTS
 from zgeno.variants.views import narrow
 
@@ -36,7 +37,7 @@ def map_blocks(
     ds
         Any dataset.
     variables
-        What to load into each block, besides the samples' labels. By default, everything.
+        What to load into each block, besides the samples' labels and what these need to be read. By default, all.
     by
         ``"variants"`` or ``"samples"``: the axis to cut.
     block_size
@@ -55,6 +56,7 @@ def map_blocks(
     >>> zgeno.map_blocks(heterozygosity, ds, ["call_genotype"], by="samples").sizes
     Frozen({'samples': 60})
     """
+    columns.require_dataset(ds)
     if by not in (VARIANTS, SAMPLES):
         raise InputError(f"Blocks are cut by {VARIANTS!r} or {SAMPLES!r}, not {by!r}.")
     if block_size is not None and block_size < 1:
@@ -63,6 +65,7 @@ def map_blocks(
         names = [variables] if isinstance(variables, str) else list(variables)
         if unknown := [name for name in names if name not in ds.variables]:
             raise unknown_name("variable", unknown[0], map(str, ds.variables))
+        names += [name + schema.REAL for name in names] + [schema.ALLELE] * (schema.GENOTYPE in names)
         ds = ds.drop_vars([name for name in ds.variables if name not in names and name not in ds.indexes])
     if by not in ds.dims:
         raise InputError(f"None of the chosen variables has the dimension {by!r}.")

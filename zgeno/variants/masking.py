@@ -50,12 +50,13 @@ def masked(ds: xr.Dataset, field: str) -> xr.DataArray:
     array([20.])
     """
     name = _COLUMNS.get(field, field)
+    columns.require_dataset(ds)
     if name in ds.variables and name in schema.RESERVED:
         source = Source.of(ds, name, tuple(map(str, ds.variables[name].dims)))
     else:
         source = find_field(ds, field).source
     values = with_nan(source)
-    return xr.DataArray(values, columns.coordinates(ds, values.dims), name=source.name)
+    return xr.DataArray(values, columns.coordinates(ds, values.dims), name=source.name, attrs=source.variable.attrs)
 
 
 def with_nan(source: Source, as_numbers: bool = False) -> xr.Variable:
@@ -70,11 +71,11 @@ def with_nan(source: Source, as_numbers: bool = False) -> xr.Variable:
         if is_text
         else np.promote_types(variable.dtype, np.float32)
     )
-    masks = [] if source.mask is None else [source.mask]
+    masks = [] if source.real is None else [source.real]
     return _lazily(partial(_with_nan, source.kind, np.dtype(dtype)), variable, *masks, dtype=np.dtype(dtype))
 
 
-def _with_nan(kind: Kind, dtype: np.dtype, values: Array, mask: Array | None = None) -> Array:
+def _with_nan(kind: Kind, dtype: np.dtype, values: Array, real: Array | None = None) -> Array:
     if kind is Kind.TEXT:
         codes, words = pd.factorize(columns.as_text(values).ravel())
         words = (
@@ -89,7 +90,7 @@ def _with_nan(kind: Kind, dtype: np.dtype, values: Array, mask: Array | None = N
     marked = (
         np.isnan(floats)
         if kind is Kind.FLOAT
-        else ((floats == MISSING) | (floats == PADDING)) & (True if mask is None else mask != 0)
+        else ((floats == MISSING) | (floats == PADDING)) & (True if real is None else real != 1)
     )
     floats[marked] = np.nan
     return floats
@@ -103,6 +104,7 @@ def mask_calls(ds: xr.Dataset, least: dict[str, float]) -> xr.Dataset:
     if not least:
         return ds
     calls, failing = columns.genotypes(ds), _failing(ds, least)
+    ds = columns.with_axes(ds)
     signed = calls.astype(np.int16) if calls.dtype.kind in "ub" else calls
     changed = {schema.GENOTYPE: _lazily(_missing_where, signed, failing)}
     changed[schema.GENOTYPE].attrs = dict(calls.attrs)

@@ -109,7 +109,7 @@ def _intervals(regions: Regions, names: Collection[str], storage_options: Storag
     elif isinstance(regions, os.PathLike) or (isinstance(regions, str) and regions.lower().endswith(_BED)):
         yield from read_regions(regions, storage_options)
     else:
-        for region in [regions] if isinstance(regions, str) else regions:
+        for region in [regions] if isinstance(regions, str | int | np.integer) else regions:
             if isinstance(region, tuple):
                 yield region
             else:

@@ -25,22 +25,18 @@ from zgeno.store.writing import Draft, create_store
 from zgeno.variants import columns, schema
 from zgeno.variants.batch import Header, Reader, require_distinct
 from zgeno.variants.columns import AS_STORED
-from zgeno.variants.counting import stale_counts
 from zgeno.variants.dataset import as_dataset
 from zgeno.variants.definitions import LINE_ATTRIBUTE, NAME_ATTRIBUTE, FieldChoice
 from zgeno.variants.formats.dataset import DatasetReader, open_as_source
 from zgeno.variants.layout import Layout
+from zgeno.variants.renewal import stale_counts
 from zgeno.variants.schema import ALLELES, ALT_ALLELES, GENOTYPES, SAMPLES, VARIANTS
 from zgeno.variants.settling import named
 from zgeno.variants.sources import Field, declared_as, field_names, field_of, is_companion
 from zgeno.variants.writer import Profile, Written, plain_spec, write_variants
 
-_OF_FIELDS = (
-    NAME_ATTRIBUTE,
-    LINE_ATTRIBUTE,
-    schema.OWNER,
-    schema.UNUSED,
-)  # attributes that a plain array must not claim
+# Attributes that a plain array must not claim.
+_OF_FIELDS = (NAME_ATTRIBUTE, LINE_ATTRIBUTE, schema.OWNER, *schema.FINDINGS)
 
 
 def save(

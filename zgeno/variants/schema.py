@@ -22,14 +22,17 @@ FILTER_ID, FILTER_DESCRIPTION, REGION_INDEX = "filter_id", "filter_description",
 HEADER_LINES = {"contig": ("contig_definition", CONTIGS), "FILTER": ("filter_definition", FILTERS)}
 
 # An array's companions add what its values cannot say. Their names end so, and OWNER is their attribute that names it.
-MASK, VERBATIM = "_mask", "_verbatim"
-COMPANIONS = (MASK, "_fill", VERBATIM)
+REAL, VERBATIM = "_real", "_verbatim"
+MASK = "_mask"
+COMPANIONS = (REAL, VERBATIM, MASK, "_fill")  # the last two are other programs'
 OWNER = "zgeno_companion_of"
-UNUSED = "zgeno_unused"  # an attribute of a field that no record has
+# Attributes of a field: no record has it; it has a REAL companion; it is an AC or AN that counts the store's own calls.
+UNUSED, HAS_REAL, COUNTS_CALLS = FINDINGS = "zgeno_unused", "zgeno_has_real", "zgeno_counts_calls"
 
 META_INFORMATION = "vcf_meta_information"
 PLINK_CODES = "plink_codes"  # an attribute of CONTIG_ID: numbers past the autosomes stand for X, Y, XY and MT
 PASS, PASS_DESCRIPTION = "PASS", "All filters passed"
+PROVISIONAL_REF = "provisional_ref"  # an attribute of the root: every REF came from PLINK, and may be the ALT
 MISSING_TEXT = "."
 MISSING_POSITION = -1
 ALLELE_CHUNK = 2

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from zgeno.errors import InputError, examples, unknown_name
@@ -115,7 +114,7 @@ def select(
         max_alleles,
     )
     least = {key: value for key, value in (("DP", min_dp), ("GQ", min_gq)) if value is not None}
-    conditions, sizes = list(parse_conditions(ds, where or ())), columns.genotypes(ds).sizes
+    sizes, conditions = columns.genotypes(ds).sizes, list(parse_conditions(ds, () if where is None else where))
     on_sites, on_samples = ([own for own in conditions if own.dim == dim] for dim in (VARIANTS, SAMPLES))
     indices, dropped = {}, {dim: Counter[str]() for dim in (VARIANTS, SAMPLES)}
     if samples is not None:
@@ -197,8 +196,8 @@ def _sample_indices(ds: xr.Dataset, samples: Any) -> Array:
     names = columns.sample_ids(ds)
     if isinstance(samples, set | frozenset):
         return np.sort(_sample_indices(ds, list(samples)))
-    if isinstance(samples, pd.Series) and samples.dtype == bool and not pd.api.types.is_integer_dtype(samples.index):
-        return np.sort(_sample_indices(ds, list(samples.index[samples])))  # labelled, so perhaps in another order
+    if (labelled := columns.by_sample_name(samples)) is not None and labelled.dtype == bool:
+        return np.sort(_sample_indices(ds, np.array(labelled.index[labelled], object)))
     if isinstance(samples, slice) or np.asarray(samples).dtype.kind not in "OUST":
         indices = _indices(samples, len(names), SAMPLES)
     else:

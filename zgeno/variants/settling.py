@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from zgeno.codecs import dense, fields, integers
+from zgeno.codecs.block import MISSING, PADDING
 from zgeno.codecs.cells import Cells, Kind
 from zgeno.store import parallel
 from zgeno.store.manifest import Entry
@@ -20,6 +21,7 @@ from zgeno.store.metadata import ArraySpec, Encoding
 from zgeno.store.reading import Store
 from zgeno.store.writing import Draft
 from zgeno.variants import layout, schema
+from zgeno.variants.counting import COUNTS
 from zgeno.variants.definitions import GT, Definition
 from zgeno.variants.findings import FieldReport, StripeReport
 from zgeno.variants.layout import Layout, Placement
@@ -75,46 +77,49 @@ class Settlement:
             self._array(Definition(name, *own), layout.COLUMNS[name], found[name], {}) for name, own in _COLUMNS.items()
         ]
         for name, definition in definitions.items():
-            place = places.placements[name]
-            arrays.append(
-                self._array(
-                    definition,
-                    place,
-                    found[name],
-                    definition.attrs | ({} if found[name].width else {schema.UNUSED: True}),
-                )
-            )
+            place, own = places.placements[name], found[name]
+            counts = name in COUNTS and not any(name in report.miscounted for report in reports)
+            findings = {
+                key: True
+                for key, holds in zip(schema.FINDINGS, (not own.width, own.collides, counts), strict=True)
+                if holds
+            }
+            arrays.append(self._array(definition, place, own, definition.attrs | findings))
             if verbatim[name].width:
                 arrays.append(self.verbatim_array(place, verbatim[name]))
         return arrays
 
     def verbatim_array(self, owner: Placement, found: FieldReport) -> CellArray:
-        return self._array(Definition("", "1", Kind.TEXT), owner.verbatim, found, {schema.OWNER: owner.name})
+        return self._array(
+            Definition("", "1", Kind.TEXT), owner.companion(schema.VERBATIM), found, {schema.OWNER: owner.name}
+        )
 
     def write(self, arrays: list[CellArray]) -> tuple[list[ArraySpec], list[Entry]]:
-        """Put each chunk under its final key, and add the chunks and masks that plain Zarr readers need."""
+        """Put each chunk under its final key, and add the chunks that plain Zarr readers need."""
         waiting = [array for array in arrays if self._needs_work(array)]
         entries = [entry for own in parallel.run(self._complete, waiting) for entry in own]
         entries += [entry for array in arrays if not self._needs_work(array) for entry in array.found.chunks.values()]
         return [array.spec for array in arrays], entries
 
-    def write_masks(self, arrays: list[CellArray], specs: list[ArraySpec], entries: list[Entry]) -> None:
-        """Add VCF Zarr's `_mask` to each array in which a real -1 or -2 would pass for a mark."""
-        colliding = [array.spec for array in arrays if array.found.collides]
+    def write_reals(self, arrays: list[CellArray], specs: list[ArraySpec], entries: list[Entry]) -> None:
+        """Add a companion to each array in which a real -1 or -2 would pass for a mark.
+
+        VCF Zarr's own `_mask` would make vcztools fail, and would call a -1 real that an edit had put there as a mark.
+        """
+        colliding = [array for array in arrays if array.found.collides]
         if not colliding:
             return
         store = self.draft.preview(specs, entries)
-        for spec in colliding:
-            attrs = {schema.OWNER: spec.name, **named(spec.name + schema.MASK, spec.path + schema.MASK)}
-            chunks = narrow_chunks(spec)
-            mask = ArraySpec(
-                spec.path + schema.MASK, spec.dims, spec.shape, chunks, np.dtype(bool), Encoding.INTEGERS, True, attrs
+        for spec, place in ((array.spec, array.place.companion(schema.REAL)) for array in colliding):
+            attrs = {schema.OWNER: spec.name, **named(place.name, place.path)}
+            real = ArraySpec(
+                place.path, spec.dims, spec.shape, narrow_chunks(spec), np.dtype(bool), Encoding.INTEGERS, False, attrs
             )
-            specs.append(mask)
-            tiles = list(self._tiles(SAMPLES in spec.dims))
-            entries += [
-                entry for own in parallel.run(partial(self._write_mask, store, spec, mask), tiles) for entry in own
-            ]
+            specs.append(real)
+            written = parallel.run(
+                partial(self._write_real, store, spec, real), list(self._tiles(SAMPLES in spec.dims))
+            )
+            entries += [entry for own in written for entry in own]
 
     def _undeclared(
         self, name: str, places: Layout, found: dict[str, FieldReport], verbatim: dict[str, FieldReport]
@@ -181,14 +186,15 @@ class Settlement:
             entries.append(self.draft.put(place.key(stripe, tile, 0), fields.encode(nothing)))
         return entries
 
-    def _write_mask(self, store: Store, spec: ArraySpec, mask: ArraySpec, index: tuple[int, int]) -> list[Entry]:
+    def _write_real(self, store: Store, spec: ArraySpec, real: ArraySpec, index: tuple[int, int]) -> list[Entry]:
         entries = []
-        for place, cells in CellReader(store).layers(spec, *index, mask):
-            flags = replace(cells, kind=Kind.FLAG, values=cells.known.astype(np.int32))
-            masked = ~dense.array_of(flags, cells.width, mask.dtype)
-            if cells.width:
+        for place, cells in CellReader(store).layers(spec, *index, real):
+            if (found := (cells.values == MISSING) | (cells.values == PADDING)).any():
+                flags = dense.array_of(
+                    replace(cells, kind=Kind.FLAG, values=found.astype(np.int32)), cells.width, real.dtype
+                )
                 entries.append(
-                    self.draft.put_chunk(mask.path, place, integers.encode(schema.squeezed(masked, mask.dims)))
+                    self.draft.put_chunk(real.path, place, integers.encode(schema.squeezed(flags, real.dims)))
                 )
         return entries
 

@@ -53,7 +53,14 @@ class Listed:
         """From `A,B` or `^A,B`, a sequence whose first name may start with `^`, or the `Path` of a file."""
         if isinstance(given, os.PathLike):
             return cls(frozenset(read_names(Location.of(given, storage_options))), False)
-        words = [word.strip() for word in (given.split(",") if isinstance(given, str) else map(str, given))]
+        words = [
+            word.strip()
+            for word in (
+                given.split(",")
+                if isinstance(given, str)
+                else map(str, given.values if isinstance(given, xr.DataArray) else given)
+            )
+        ]
         excludes = any(word.startswith("^") for word in words[:1])
         return cls(frozenset(word.removeprefix("^") for word in words) - {""}, excludes)
 

@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from zgeno.codecs import dense
-from zgeno.codecs.cells import Cells, Kind
+from zgeno.codecs.cells import Cells, Kind, join_layers
 from zgeno.errors import InputError, examples, unknown_name
 from zgeno.kernels import Array
 from zgeno.variants import columns, layout, schema
@@ -34,29 +35,27 @@ class Source:
     variable: xr.Variable
     kind: Kind
     view: View | None  # if its chunks can be read as cells
-    mask: xr.Variable | None
+    real: xr.Variable | None  # true where a -1 or -2 is no mark
     as_stored: bool  # so a NaN that is not VCF Zarr's mark is a real value, not the work of `where`
 
     @classmethod
     def of(cls, ds: xr.Dataset, name: str, dims: tuple[str, ...], declared: Kind | None = None) -> Source:
-        variable = columns.column(ds, name, dims)
+        variable, own = columns.column(ds, name, dims), ds.variables[name]
         assert variable is not None
+        from_vcf = declared is not None or name in schema.RESERVED
         view = view_of(variable)
-        if view and not (
-            name in layout.COLUMNS or schema.OWNER in view.spec.attrs or Definition.from_attrs(view.spec.attrs)
-        ):
+        if view and not (name in layout.COLUMNS or Definition.from_attrs(view.spec.attrs)):
             view = None
-        mask = companion(ds, name, schema.MASK, dims)
-        if (
-            mask is None
-            and dims == (VARIANTS,)
-            and name.islower()
-            and name not in schema.RESERVED
-            and not ds.variables[name].attrs.keys() & {"description", NAME_ATTRIBUTE}
-        ):
-            mask = xr.zeros_like(variable, bool)  # the user's own annotation, such as a strand, in which -1 is real
-        as_stored = columns.AS_STORED in ds.variables[name].encoding
-        return cls(name, variable, _kind(variable, declared), view, mask, as_stored)
+        real = companion(ds, name, schema.REAL, dims)
+        if real is None and declared and own.attrs.get(schema.HAS_REAL):
+            raise InputError(
+                f"{name} holds a real -1 or -2, which only {name}{schema.REAL} tells from a mark. Keep them together."
+            )
+        if not (from_vcf or dims != (VARIANTS,) or name.partition("_")[2].isupper() or "description" in own.attrs):
+            real = xr.ones_like(variable, bool)  # the user's own annotation, such as a strand
+        return cls(
+            name, variable, _kind(variable, declared), view, real, from_vcf and columns.AS_STORED in own.encoding
+        )
 
     @property
     def is_used(self) -> bool:
@@ -67,55 +66,70 @@ class Source:
     def values_per_call(self) -> int:
         """As a guide to memory."""
         width = self.variable.shape[-1] if schema.is_listed(self.variable.dims) else 1
-        return min(width, 3) if self.view else width
+        return min(width, 3) if self.view or self.as_stored else width
 
     def from_values(self, variants: Array) -> Cells:
-        dims = self.variable.dims
-        values = schema.unsqueezed(columns.rows_of(self.variable, variants), dims)
-        mask = None if self.mask is None else schema.unsqueezed(columns.rows_of(self.mask, variants) != 0, dims)
-        cells = dense.cells_of(self._typed(values), mask if values.dtype.kind != "f" else _or_nan(mask, values))
-        if not self.as_stored and self.name != schema.ALLELE and _was_masked(values):  # which fills the padding too
-            cells = _without_missing_tails(cells)
+        """Stored lists end where their padding starts, so only those that go on are read any further."""
+        listed, parts, reaching = schema.is_listed(self.variable.dims), [], np.arange(len(variants))
+        width = self.variable.shape[-1] if listed else 1
+        steps = self.variable.chunksizes.get(self.variable.dims[-1]) or (3, *[64] * (width // 64 + 1))
+        for start, stop in pairwise(accumulate(steps if listed and self.as_stored else [width], initial=0)):
+            places = np.full(len(variants), -1)
+            places[reaching] = np.arange(len(reaching))
+            parts.append(
+                self._layer(variants[reaching], slice(start, stop) if listed else slice(None)).take_variants(places)
+            )
+            reaching = np.flatnonzero(parts[-1].widths == stop - start)
+            if stop >= width or not len(reaching):
+                break
+        cells = join_layers(parts)
         return cells.only(~cells.blank(cells.kind.missing))
+
+    def _layer(self, variants: Array, places: slice) -> Cells:
+        def read(variable: xr.Variable) -> Array:
+            return schema.unsqueezed(columns.rows_of(variable[..., places], variants), self.variable.dims)
+
+        values, real = read(self.variable), None if self.real is None else read(self.real) == 1
+        if self.kind is Kind.FLAG:
+            return dense.cells_of(values == 1)
+        blanks = None if self.as_stored else _blanks(values)
+        typed = self._typed(values)
+        if blanks is not None and blanks.any():
+            # Masking fills the padding too, so NaN ends a list unless a value follows, or it is the first.
+            missing, padding = np.split(dense.marks_of(typed.dtype), 2)
+            ended = typed.view(np.int32) == self.kind.end if self.kind is Kind.FLOAT else typed == padding
+            tails = np.logical_and.accumulate((blanks | ended)[:, :, ::-1], axis=2)[:, :, ::-1]
+            tails[:, :, 0] = False
+            typed[blanks], typed[blanks & tails] = missing, padding
+            real = None if real is None else real & ~blanks
+        return dense.cells_of(typed, real)
 
     def _typed(self, values: Array) -> Array:
         if self.kind is Kind.TEXT:
-            return columns.as_text(values, "" if self.name == schema.ALLELE else schema.MISSING_TEXT)
-        if self.kind is Kind.FLAG:
-            return values == 1
+            return columns.as_text(values)
         if self.kind is Kind.INTEGER:
             return values if values.dtype.kind in "iu" else columns.as_integers(values)
         with np.errstate(all="ignore"):
             floats = values.astype(np.float32)
-        if not (self.as_stored and values.dtype == np.float32):
-            bits = floats.view(np.int32)
-            padding = (bits | _QUIET) == (self.kind.end | _QUIET)
-            bits[np.isnan(floats)] = self.kind.missing
-            bits[padding] = self.kind.end
+            if (lost := np.isfinite(values) & (np.isinf(floats) | ((floats == 0) & (values != 0)))).any():
+                raise InputError(
+                    f"{self.name} holds {values[lost][0]}, which is beyond VCF's 32-bit floats. "
+                    "Make it a logarithm or text, or leave it out."
+                )
+        bits = floats.view(np.int32)
+        for mark in (self.kind.missing, self.kind.end):
+            bits[bits == mark | _QUIET] = mark
         return floats
 
 
 _QUIET = 1 << 22  # the bit that arithmetic sets in a NaN
 
 
-def _was_masked(values: Array) -> bool:
+def _blanks(values: Array) -> Array | None:
+    """Where masking has put NaN. VCF Zarr's own marks are not such places."""
     if values.dtype == np.float32:
-        return bool((np.isnan(values) & (values.view(np.int32) & 3 == 0)).any())
-    return values.dtype.kind in "fO" and bool(pd.isna(values).any())
-
-
-def _or_nan(mask: Array | None, values: Array) -> Array | None:
-    return None if mask is None else mask | np.isnan(values)
-
-
-def _without_missing_tails(cells: Cells) -> Cells:
-    """A list that holds no value becomes one missing value."""
-    if cells.width < 2:
-        return cells
-    variants, places = cells.places()
-    held = np.logical_or.reduceat(cells.known, cells.first[:-1][cells.widths > 0], axis=0)
-    empty = ~held[np.cumsum(cells.widths > 0)[variants] - 1] & (places > 0)[:, None]
-    return replace(cells, values=np.where(empty, cells.kind.end, cells.values)).trimmed()
+        return np.isnan(values) & (values.view(np.int32) & 3 == 0)
+    return pd.isna(values) if values.dtype.kind in "fO" else None
 
 
 def _kind(variable: xr.Variable, declared: Kind | None) -> Kind:
@@ -176,9 +190,12 @@ def is_companion(ds: xr.Dataset, name: str) -> bool:
 
 
 def declared_as(name: str, variable: xr.Variable) -> Definition | None:
-    """A variable's definition, unless its attributes only came with values copied from another."""
-    found = Definition.from_attrs(variable.attrs)
-    return found if found and layout.usual_name(found).rstrip("_") == name.rstrip("_") else None
+    """A variable's definition, unless its attributes only came with values computed from another."""
+    found, (prefix, _, key) = Definition.from_attrs(variable.attrs), name.partition("_")
+    if found is None or layout.usual_name(found).rstrip("_") == name.rstrip("_"):
+        return found
+    renamed = view_of(variable) and _CATEGORIES.get(prefix) == found.category
+    return replace(found, name=f"{found.category}/{key}") if renamed else None
 
 
 def _dims(ds: xr.Dataset, name: str) -> tuple[str, ...] | None:
@@ -204,7 +221,8 @@ def field_of(ds: xr.Dataset, field: str, name: str) -> Field:
     else:
         number = "0" if source.kind is Kind.FLAG else _NUMBERS.get(dims[-1], ".") if schema.is_listed(dims) else "1"
         definition = Definition(field, number, source.kind, str(ds.variables[name].attrs.get("description", "")))
-    return Field(definition, source, verbatim_of(ds, name), declared is not None)
+    keeps_key = ds.variables[name].attrs.get(NAME_ATTRIBUTE) == field  # which its verbatim entries spell out
+    return Field(definition, source, verbatim_of(ds, name) if keeps_key else None, declared is not None)
 
 
 def verbatim_of(ds: xr.Dataset, name: str) -> Source | None:

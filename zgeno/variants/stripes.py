@@ -19,7 +19,8 @@ from zgeno.store.metadata import ArraySpec, Encoding
 from zgeno.store.writing import Draft
 from zgeno.variants import layout, schema
 from zgeno.variants.batch import Batch, Categories, Reader, join_batches
-from zgeno.variants.definitions import FORMAT, Definition, key_of
+from zgeno.variants.counting import miscounted
+from zgeno.variants.definitions import FORMAT, Definition, is_per_sample, key_of
 from zgeno.variants.findings import FieldReport, StripeReport
 from zgeno.variants.layout import Layout, Placement
 from zgeno.variants.tiles import Tiles
@@ -37,6 +38,7 @@ def write_stripe(draft: Draft, reader: Reader, chunks: tuple[int, int], places: 
             sites, calls = batch.apart()
             parts.append(replace(sites, verbatim=_with_blanks(batch)))
             tiles.add(calls)
+            writer.report.miscounted = sorted({*writer.report.miscounted, *miscounted(batch)})
         if sum(part.variants for part in parts) != stop - start:
             raise InputError("An input changed while it was being read.")
         for number, tile in enumerate(tiles.joined()):
@@ -50,7 +52,8 @@ def _with_blanks(batch: Batch) -> dict[str, Cells]:
     """Add the keys that a record names but gives no value, since in an array they look like keys that it lacks."""
     verbatim = dict(batch.verbatim)
     for name, cells in batch.fields.items():
-        blank = cells.blank(cells.kind.missing) & (verbatim[name].widths == 0 if name in verbatim else True)
+        blank = cells.blank(cells.kind.missing) | (cells.blank(cells.kind.end) if is_per_sample(name) else False)
+        blank &= verbatim[name].widths == 0 if name in verbatim else True
         if blank.any():
             text = Strings.from_objects(np.array([blank_entry(name)], object))
             found = Cells(Kind.TEXT, blank.astype(np.int32), np.zeros((blank.sum(), 1), np.int32), text)
@@ -105,7 +108,9 @@ class _StripeWriter:
             else:
                 self._write_array(name, column)
         for name, text in sites.verbatim.items():
-            report.verbatim[name] = write_cells(self._draft, self._place(name).verbatim, self._stripe, 0, text)
+            report.verbatim[name] = write_cells(
+                self._draft, self._place(name).companion(schema.VERBATIM), self._stripe, 0, text
+            )
             if name in sites.fields and sites.fields[name].kind in (Kind.INTEGER, Kind.FLOAT):
                 lost = text.only(sites.fields[name].widths == 0).compacted().words
                 if lost:

@@ -125,7 +125,7 @@ def _write_arrays(
             entries.append(
                 draft.put_chunk(path, index, encode_plain(specs[-1], values[chunk_slices(specs[-1], index)]))
             )
-    settlement.write_masks(arrays, specs, entries)
+    settlement.write_reals(arrays, specs, entries)
     if write_others:
         sizes = {dim: size for spec in specs for dim, size in zip(spec.dims, spec.shape, strict=True)}
         more_specs, more_entries = write_others(draft, places, sizes, chunk_of)
@@ -193,7 +193,7 @@ def _write_categories(
     return [
         draft.put_chunk(schema.CONTIG, [stripe], integers.encode(contig.recoded(contigs))),
         draft.put_chunk(schema.FILTER, [stripe, 0], integers.encode(flags[column.codes])),
-    ], write_cells(draft, _FILTER.verbatim, stripe, 0, texts.only(differs[column.codes]))
+    ], write_cells(draft, _FILTER.companion(schema.VERBATIM), stripe, 0, texts.only(differs[column.codes]))
 
 
 def _region_index(reports: list[StripeReport], contigs: dict[str, int]) -> Array:

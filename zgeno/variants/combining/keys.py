@@ -40,7 +40,9 @@ class Keys(NamedTuple):
 def read_keys(own: Input, contigs: dict[str, int]) -> tuple[Keys, list[str]]:
     """An input's keys and the contigs that it uses, which are added to `contigs` in order of appearance."""
     size, ranges = own.reader.variants, own.reader.ranges()
-    parts = parallel.run(partial(_read_range, own.reader.sites, own.header.plink_codes), ranges, "Reading sites")
+    parts = parallel.run(
+        partial(_read_range, own.reader.sites, own.header.has_provisional_ref), ranges, "Reading sites"
+    )
     keys = Keys(np.empty(size, np.int32), np.empty(size, np.int64), np.empty(size, np.uint64))
     for (start, stop), (names, positions, digests) in zip(ranges, parts, strict=True):
         keys.contigs[start:stop], keys.positions[start:stop] = names.recoded(contigs), positions

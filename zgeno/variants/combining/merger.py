@@ -65,8 +65,8 @@ class Cohort:
                 contigs, (at,) = batch.columns[schema.CONTIG], error.args
                 raise InputError(
                     f"{self.name}, {contigs.names[contigs.codes[at]]}:{batch.columns[schema.POSITION][at]}: {name} "
-                    f"does not have the number of values that Number={definition.number} asks for, so they cannot be "
-                    f"matched to the merged site's alleles. Leave it out with --fields ^{name}."
+                    f"has values that do not fit Number={definition.number}, so they cannot be matched to the "
+                    f"merged site's alleles. Declare it rightly in the source, or leave it out with --fields ^{name}."
                 ) from None
         calls = renumbered(batch.calls, changes, self.provisional)
         return conformed(replace(batch, calls=calls, fields=fields), definitions)

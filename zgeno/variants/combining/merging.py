@@ -89,7 +89,7 @@ def merge(
     plan = plan_merge(inputs)
     header.least_sizes[ALLELES] = max(header.least_sizes[ALLELES], plan.most_alleles)
     cohorts = [
-        Cohort(own.name, own.reader, rows, len(own.header.samples), own.header.plink_codes)
+        Cohort(own.name, own.reader, rows, len(own.header.samples), own.header.has_provisional_ref)
         for own, rows in zip(inputs, plan.rows, strict=True)
     ]
     others = combine_variables(inputs, header, plan.rows, plan.variants, plan.joined > 0)

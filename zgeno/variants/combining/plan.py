@@ -100,7 +100,7 @@ def _read_sources(inputs: Sequence[Input]) -> tuple[list[_Source], list[Keys], l
     source_of, used = [], []
     for own in inputs:
         found, names = read_keys(own, contigs)
-        provisional = own.header.plink_codes
+        provisional = own.header.has_provisional_ref
         same = (at for at, source in enumerate(sources) if source.provisional == provisional and keys[at].equals(found))
         source_of.append(next(same, len(sources)))
         if source_of[-1] == len(sources):

@@ -30,6 +30,10 @@ def remapped(cells: Cells, definition: Definition, changes: Changes, ploidies: C
     """One input's field. `ploidies` gives that of each call at some records."""
     number = _IMPLIED.get(definition.key, ".") if definition.number == "." else definition.number
     local = definition.name == _LOCAL_ALLELES and cells.kind is Kind.INTEGER
+    if definition.kind is Kind.TEXT and number == "1" and definition.key in (*_IMPLIED, "AF"):  # not declared
+        for mapping, records in changes.items():
+            if not mapping.only_adds and cells.widths[records].any():
+                raise Misfit(records[np.argmax(cells.widths[records])])
     if not (local or number in BY_ALLELE):
         return cells
     moved, parts = [], []

@@ -58,7 +58,7 @@ def combine_variables(
     for own, placed in zip(inputs, rows, strict=True):
         known = {SAMPLES: own.header.samples, CONTIGS: own.header.contigs, FILTERS: own.header.filters}
         targets = {dim: np.array([numbers[dim][name] for name in names], int) for dim, names in known.items()}
-        holders.append(_Holder(own.name, own.reader.sites, own.header.plink_codes, placed, targets))
+        holders.append(_Holder(own.name, own.reader.sites, own.header.has_provisional_ref, placed, targets))
     sizes = {dim: len(names) for dim, names in labels.items()} | header.least_sizes
     sizes |= {VARIANTS: variants, ALT_ALLELES: max(1, sizes[ALLELES] - 1)}
     free = [(str(dim), size) for own in inputs for other in own.others.values() for dim, size in other.sizes.items()]

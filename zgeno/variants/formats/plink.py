@@ -102,7 +102,7 @@ def _read_fam(file: TextFile) -> Header:
     names = sample
     if len(set(sample)) < len(sample):
         names, columns[INDIVIDUAL] = family + "_" + sample, sample
-    return Header(list(names), sample_columns=columns, plink_codes=True)
+    return Header(list(names), sample_columns=columns, attrs={schema.PROVISIONAL_REF: True}, plink_codes=True)
 
 
 @dataclass(frozen=True)
