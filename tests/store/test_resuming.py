@@ -78,7 +78,7 @@ def killed_at(point, job):
 
     process = multiprocessing.get_context("fork").Process(target=child)
     process.start()
-    process.join()
+    process.join(120)
     assert process.exitcode == -signal.SIGKILL
 
 
