@@ -116,7 +116,7 @@ def test_the_back_end_gives_the_same_results(imported, tmp_path):
 def test_on_a_cluster_of_processes(imported, tiny):
     from distributed import Client
 
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
         ds = imported(vcf_of(CALLS))
         check_all(ds, ds.variant_contig.values)
         np.testing.assert_array_equal(zgeno.read_genotypes(ds), CALLS)

@@ -266,7 +266,7 @@ def test_an_import_outlives_a_worker(source, tmp_path, monkeypatch):
     from distributed import Client
 
     monkeypatch.setattr(vcf, "VcfReader", Fatal)
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
         zgeno.import_variants(source, tmp_path / "store", fields=FIELDS)
     assert (tmp_path / "killed").exists()
     assert zgeno.open_dataset(tmp_path / "store").equals(zgeno.open_dataset(tmp_path / "expected"))

@@ -1,6 +1,7 @@
 """Datasets with fields, after the user has edited them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -101,3 +102,10 @@ def test_a_dataset_built_from_arrays_is_exported(exported, viewed):
     assert viewed(exported(xr.Dataset({"call_genotype": ds.call_genotype})))[0][:5] == (".", "0", ".", ".", ".")
     with pytest.raises(InputError, match="cannot hold the sample names"):
         exported(ds.assign(sample_id=("samples", ["a\tb", "c"])))
+
+
+def test_a_text_column_from_pandas_can_be_selected(imported):
+    ds = imported(small_vcf("1 1 . A C . . . GT 0/1 1/1")).assign(
+        sample_pop=("samples", pd.array(["x", "y"], "string"))
+    )
+    assert zgeno.select(ds, where="pop=y").sample_id.values.tolist() == ["B"]

@@ -98,7 +98,7 @@ def test_on_a_cluster_of_processes(imported, exported, stored, viewed, tmp_path,
 
     (tmp_path / "source.vcf").write_text(random_vcf(8))
     expected = viewed(tmp_path / "source.vcf")
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
         ds = imported(tmp_path / "source.vcf", codecs="archive")
         assert viewed(exported(stored(ds, codecs="portable"), ".vcf.gz")) == expected
         assert viewed(exported(imported(exported(ds, ".bcf")))) == expected

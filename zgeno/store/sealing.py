@@ -51,9 +51,7 @@ def with_checksum(document: dict[str, Any]) -> bytes:
 
 
 def is_intact(data: bytes, own: dict[str, Any]) -> bool:
-    if "checksum" not in own and "front" not in own:
-        return True
-    return bool(digest_of(data.replace(str(own["checksum"]).encode(), b"", 1)) == own["checksum"])
+    return bool(digest_of(data.replace(str(own.get("checksum")).encode(), b"", 1)) == own.get("checksum"))
 
 
 def split_front(front: bytes) -> dict[str, bytes]:

@@ -31,7 +31,7 @@ class Target:
             _finish_renaming(place)
         existed = place.exists()
         whole = existed and (_is_packed_store(url, storage_options) if packs else _is_store(place))
-        if existed and not whole and (packs or not ((place / CLAIM).exists() or _is_empty(place))):
+        if existed and not whole and not ((place / CLAIM).exists() or _is_empty(place)):
             raise StoreError(f"{place.name} exists and is not a zgeno store, so it is left alone. Choose another name.")
         if whole and not (place.is_local or packs):
             raise StoreError(
@@ -108,8 +108,8 @@ def _is_store(place: Location) -> bool:
 def _is_packed_store(url: Url, storage_options: StorageOptions) -> bool:
     try:
         open_store(url, None, storage_options)
-    except StoreError:
-        return False
+    except StoreError as error:
+        raise StoreError(f"{error} It is left alone. Choose another name.") from None
     return True
 
 

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from zgeno.errors import CorruptChunkError, InputError, StoreError, ZgenoError
-from zgeno.store import manifest
+from zgeno.store import manifest, sealing
 from zgeno.store.claims import Claim, claimed, fingerprint
 from zgeno.store.compressors import to_v2
 from zgeno.store.locations import Location, StorageOptions, Url
@@ -103,7 +103,7 @@ class Draft:
         own = {**about, "generation": self.claim.generation, "manifest": manifest.write_manifest(self.root, entries)}
         root = group_json({**attrs, "zgeno": own})
         root["consolidated_metadata"] = {"kind": "inline", "must_understand": False, "metadata": nodes}
-        self._close(METADATA, _to_bytes(root))
+        self._close(METADATA, sealing.seal(self.root, root, entries))
 
     def commit_as_v2(self, about: dict[str, Any], specs: Iterable[ArraySpec], attrs: dict[str, Any]) -> None:
         """As `commit`, for other programs: Zarr v2, with every array in the root and no manifest."""

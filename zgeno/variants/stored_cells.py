@@ -173,9 +173,9 @@ class _Tile:
         def within(values: Array) -> Array:
             return schema.unsqueezed(values, spec.dims)[rows, : most[1], : most[2]]
 
-        owner = self._store.arrays.get(spec.name + schema.MASK)
-        mask = self._store.read_chunk(owner, index, partial(decode_whole, owner)) if owner else None
-        return dense.cells_of(within(decode_whole(spec, chunk)), None if mask is None else within(mask))
+        owner = self._store.arrays.get(spec.name + schema.REAL)
+        real = self._store.read_chunk(owner, index, partial(decode_whole, owner)) if owner else None
+        return dense.cells_of(within(decode_whole(spec, chunk)), None if real is None else within(real))
 
     def _block(self) -> Block:
         if self._genotypes is None:

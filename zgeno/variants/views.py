@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from weakref import WeakValueDictionary
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 import xxhash
 from dask.array.core import getter_nofancy
@@ -22,13 +24,15 @@ from dask.layers import ArraySliceDep
 from zgeno.kernels import Array
 from zgeno.store.metadata import ArraySpec
 from zgeno.store.reading import Chunk, Store
-from zgeno.variants.schema import CONTIG, LENGTH, PLOIDY, POSITION, SAMPLES, VARIANTS
+from zgeno.variants.definitions import NAME_ATTRIBUTE
+from zgeno.variants.schema import CONTIG, LENGTH, OWNER, POSITION, SAMPLES, VARIANTS
 from zgeno.variants.stored_cells import read_dense
 
 # Dask names an array by how it was made, and any operation on it gives another name. So a name found here
 # proves that the array still holds the view's values. A view lives as long as a graph holds it.
 _BY_DASK_NAME: WeakValueDictionary[str, View] = WeakValueDictionary()
 _DASK_CHUNK_VALUES = 1 << 25
+_WHOLE_LIST = 16
 AHEAD_STRIPES = 8
 
 
@@ -143,13 +147,17 @@ class View:
         return replace(self, picks=picks, token=digest.hexdigest())
 
     def chunk_sizes(self, axis: int) -> tuple[int, ...]:
-        """Dask's chunks: the stored ones along variants and samples, and any other axis whole unless that is huge."""
+        """Dask's chunks: the stored ones along variants and samples, and any other axis whole, unless it is a field's
+        and so long that most of it must be padding."""
         dim, size, chunk = self.spec.dims[axis], self.shape[axis], self.spec.chunks[axis]
         if not size:
             return (size,)
         if dim not in (VARIANTS, SAMPLES):
-            lists = self.spec.dims[:2] == (VARIANTS, SAMPLES) and dim != PLOIDY
-            chunk = max(1, _DASK_CHUNK_VALUES // (self.spec.chunks[0] * self.spec.chunks[1])) if lists else size
+            is_field = NAME_ATTRIBUTE in self.spec.attrs or OWNER in self.spec.attrs
+            step = max(1, _DASK_CHUNK_VALUES // math.prod(self.spec.chunks[:axis]))
+            if not is_field or size <= min(_WHOLE_LIST, step):
+                return (size,)
+            return tuple(stop - start for start, stop in pairwise([0, *range(min(3, step), size, step), size]))
         if dim == VARIANTS and dim in self.picks:
             picks = self.picks[dim]
             counts = np.searchsorted(picks, chunk * np.arange(picks[0] // chunk, picks[-1] // chunk + 2)).tolist()
@@ -196,6 +204,8 @@ def narrow(ds: xr.Dataset, indices: dict[str, Array]) -> xr.Dataset:
             data = view.narrowed(indices).to_dask()
             variables[name] = xr.Variable(variable.dims, data, variable.attrs, variable.encoding, fastpath=True)
         else:
+            if isinstance(variable.dtype, pd.StringDtype):  # which xarray takes from pandas, but cannot index
+                variable = variable.copy(data=np.asarray(variable.data, object))
             variables[name] = variable.isel(indices, missing_dims="ignore")
     labels = xr.Dataset(coords=xr.Coordinates({name: variables[name] for name in indexes}, indexes)).isel(
         indices, missing_dims="ignore"

@@ -33,10 +33,7 @@ def open_as_source(
     ds: xr.Dataset, fields: dict[str, Field], renewed: frozenset[str] = frozenset()
 ) -> tuple[Header, DatasetReader]:
     """A reader of the genotypes, the site columns and `fields`. Of AC and AN, those `renewed` are counted again."""
-    calls = columns.genotypes(ds)
-    if calls is not ds.variables[schema.GENOTYPE]:
-        ds = ds.drop_vars([name for name in calls.dims if name in ds.variables and not ds[name].ndim])
-        ds = ds.assign({schema.GENOTYPE: calls})
+    ds = columns.with_axes(ds)
     sites = Sites.of(ds)
     lengths = dict(_pairs(ds, schema.CONTIG_ID, schema.CONTIG_LENGTH, CONTIGS))
     declared = Definition.parse(FORMAT, str(ds.variables[schema.GENOTYPE].attrs.get(LINE_ATTRIBUTE, "")))
@@ -142,7 +139,7 @@ class DatasetReader:
         sources += [source for own in self.fields.values() for source in (own.source, own.verbatim) if source]
         variables = [self.ds.variables[schema.GENOTYPE], *self.flags.values(), *self.sites.arrays.values()]
         variables += [source.variable for source in sources]
-        variables += [source.mask for source in sources if source.mask is not None]
+        variables += [source.real for source in sources if source.real is not None]
         return [view for variable in variables if (view := view_of(variable))]
 
     def _flags(self, variants: Array, samples: int) -> dict[str, Block]:
