@@ -23,11 +23,12 @@ if dict(os.environ) != ENVIRONMENT:
     os.execve(sys.executable, [sys.executable, *sys.argv], ENVIRONMENT)
 
 import cloud  # noqa: E402
+import cluster  # noqa: E402
 import main_job  # noqa: E402
 import whole_vcf  # noqa: E402
 from inputs import Inputs  # noqa: E402
 
-CASES = {case.__name__: case for case in (*main_job.CASES, *whole_vcf.CASES, *cloud.CASES)}
+CASES = {case.__name__: case for case in (*main_job.CASES, *whole_vcf.CASES, *cloud.CASES, *cluster.CASES)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

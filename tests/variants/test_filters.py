@@ -211,3 +211,5 @@ def test_masks_and_ids_with_labels_go_by_them(imported):
         assert zgeno.select(ds, samples=own).sample_id.values.tolist() == ["101"]
     for options in ({"ids": ds.variant_id[:1]}, {"where": "ID=b"}, {"where": "ID!=c"}):
         assert zgeno.select(ds, **options).variant_position.values.tolist() == [1]
+    groups = zgeno.allele_frequencies(ds, by=pd.Series(["b", "b", "a", "a"], mask.index))
+    assert groups.variant_allele_frequency.values[0, :, 1].tolist() == [0, 1]

@@ -97,8 +97,8 @@ def _groups(
     """Each sample's group, or -1, and the groups' labels in order."""
     if by is None or isinstance(by, str):
         labels = sample_columns(ds, [by], table, storage_options=storage_options)[0].labels()
-    elif isinstance(by, dict) or (isinstance(by, pd.Series) and not pd.api.types.is_integer_dtype(by.index)):
-        labels = sample_columns(ds, [None], pd.Series(by).to_frame("group").rename_axis("sample"))[0].labels()
+    elif (named := pd.Series(by) if isinstance(by, dict) else columns.by_sample_name(by)) is not None:
+        labels = sample_columns(ds, [None], named.to_frame("group").rename_axis("sample"))[0].labels()
     else:
         labels = np.asarray(by)
         if labels.shape != (size := columns.genotypes(ds).sizes[SAMPLES],):

@@ -8,6 +8,8 @@ from zgeno.store.locations import StorageOptions, Url
 from zgeno.store.reading import open_store
 from zgeno.variants import schema
 
+_AXES = schema.VARIANTS, schema.SAMPLES, schema.PLOIDY, schema.ALLELES, schema.CONTIGS
+
 
 def info(store: Url, *, storage_options: StorageOptions = None) -> dict[str, Any]:
     """Describe a store: its sizes, provenance, and each array's shape, type, codecs and stored bytes.
@@ -18,7 +20,7 @@ def info(store: Url, *, storage_options: StorageOptions = None) -> dict[str, Any
     >>> summary["variants"], summary["samples"], summary["arrays"]["call_genotype"]["dtype"]
     (900, 60, 'int8')
     """
-    opened = open_store(store, schema.KIND, storage_options)
+    opened = open_store(store, None, storage_options)
     stored = Counter[str]()
     for entry in chain(opened.manifest, [opened.front] if opened.front else []):
         stored[entry.key.rpartition("/")[0]] += entry.length
@@ -28,7 +30,7 @@ def info(store: Url, *, storage_options: StorageOptions = None) -> dict[str, Any
         "kind": own["kind"],
         "format_version": own["format_version"],
         "codecs": own["profile"],
-        **{dim: sizes[dim] for dim in (schema.VARIANTS, schema.SAMPLES, schema.PLOIDY, schema.ALLELES, schema.CONTIGS)},
+        **{dim: sizes[dim] for dim in _AXES if dim in sizes},
         "bytes": stored.total() + opened.root_bytes,
         "provenance": own["provenance"],
         "arrays": {
