@@ -66,7 +66,8 @@ def allele_frequencies(
     step = max(
         1,
         min(
-            len(parts) // (2 * parallel.worker_count()), _TASK_CELLS * len(parts) // max(1, size * len(labels) * width)
+            -(-len(parts) // (2 * parallel.worker_count())),
+            _TASK_CELLS * len(parts) // max(1, size * len(labels) * width),
         ),
     )
     shares = [parts[start : start + step] for start in range(0, len(parts), step)] or [[]]

@@ -184,6 +184,16 @@ def in_order(
                         queue.get(timeout=0.01)
 
 
+@contextmanager
+def meanwhile(function: Callable[[], Result], is_alone: bool) -> Iterator[Callable[[], Result]]:
+    """Give what gets the function's result. For a job of one local task, another thread works on it during the body."""
+    if not is_alone or _client() or worker_count() < 2:
+        yield function
+        return
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(function).result
+
+
 def compute_within_task(collection: Any) -> Any:
     """Compute a Dask collection in the calling task's own thread, unless a cluster already holds its data."""
     if not dask.is_dask_collection(collection):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import partial
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -110,14 +111,14 @@ class DatasetReader:
         of_sites = {name: own.source for name, own in self.fields.items() if name not in of_calls}
         texts = {name: own.verbatim for name, own in self.fields.items() if own.verbatim}
         values = self.ds.sizes[SAMPLES] * sum(source.values_per_call for source in of_calls.values())
-        for variants, genotypes in self._blocks(wanted):
-            calls = {schema.GENOTYPE: genotypes, **self._flags(variants, genotypes.samples)}
-            whole = Batch(
-                self.sites.columns(reader, variants),
-                calls,
-                reader.read(of_sites, variants),
-                reader.read(texts, variants),
+
+        def read_sites(variants: Array) -> Batch:
+            return Batch(
+                self.sites.columns(reader, variants), {}, reader.read(of_sites, variants), reader.read(texts, variants)
             )
+
+        for sites, variants, genotypes in self._blocks(wanted, read_sites):
+            whole = replace(sites, calls={schema.GENOTYPE: genotypes, **self._flags(variants, genotypes.samples)})
             _check_calls(whole, variants)
             step = -(-len(variants) // max(1, -(-len(variants) * values // BATCH_VALUES)))
             for start in range(0, len(variants), step):
@@ -127,11 +128,17 @@ class DatasetReader:
                 )
                 yield with_counts(batch, self.renewed)
 
-    def _blocks(self, wanted: Array) -> Iterator[tuple[Array, Block]]:
-        views = self._views()
-        for part in parts_of(self.ds, wanted):
-            fetch_together(views, np.asarray(part.variants))
-            yield from part.blocks()
+    def _blocks(self, wanted: Array, read_sites: Callable[[Array], Batch]) -> Iterator[tuple[Batch, Array, Block]]:
+        """Each block of genotypes, with its sites. If there is no other task, an idle core decodes it meanwhile."""
+        views, parts = self._views(), parts_of(self.ds, wanted)
+        is_alone = len(parts) == 1 and len(wanted) == self.variants
+        for part in parts:
+            fetch_together(views, own := np.asarray(part.variants))
+            blocks = part.blocks()
+            with parallel.meanwhile(partial(next, blocks), is_alone) as first:
+                sites, start = read_sites(own), 0
+            for variants, block in chain([first()], blocks):
+                yield sites.take_variants(slice(start, start := start + len(variants))), variants, block
 
     def _views(self) -> list[View]:
         """The stored arrays that a batch is made of."""
