@@ -76,7 +76,7 @@ def main() -> None:
     gc.set_threshold(200_000)
     # Idle OpenBLAS threads otherwise spin for a while, on the cores that Dask's threads want.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, so that drafts are removed
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, so that staged files go
     status = run()
     gc.freeze()
     sys.exit(status)
