@@ -70,6 +70,8 @@ class Runtime:
             os.environ.update(dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(self.threads)))
         import dask
 
+        from zgeno.store.parallel import scheduler_fixed
+
         with ExitStack() as stack:
             if self.threads:
                 stack.enter_context(dask.config.set(num_workers=self.threads))
@@ -79,6 +81,7 @@ class Runtime:
                 except ImportError:
                     raise zgeno.InputError("--scheduler needs Dask's distributed: pip install distributed") from None
                 stack.enter_context(Client(self.scheduler))
+            stack.enter_context(scheduler_fixed())
             yield
 
 

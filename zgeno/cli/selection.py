@@ -76,15 +76,23 @@ class Selection:
         names, excludes = _names(self.ids, self.ids_file, "--ids or --ids-file", runtime)
         return {"regions": regions, "ids": None if names is None else ["^"] * excludes + names}
 
-    def open(self, store: str, runtime: Runtime, **instead: Any) -> "xr.Dataset":
+    def open(self, store: str, runtime: Runtime, **more: Any) -> "xr.Dataset":
+        return self.open_genome(store, runtime, **self.places(runtime), **more)
+
+    def open_genome(self, store: str, runtime: Runtime, **more: Any) -> "xr.Dataset":
+        """Under every option but the regions and IDs."""
         from zgeno.variants.selection import other_samples
 
         ds = zgeno.open_dataset(store, storage_options=runtime.storage)
         names, excludes = _names(self.samples, self.samples_file, "-s or -S", runtime)
-        options = {key: value for key, value in vars(self).items() if not key.endswith("_file")} | self.places(runtime)
+        options = {
+            key: value
+            for key, value in vars(self).items()
+            if not key.endswith("_file") and key not in ("regions", "ids")
+        }
         options |= {key: comma_list(options[key]) or None for key in ("filters", "types")}
         options["samples"] = other_samples(ds, names) if names is not None and excludes else names
-        chosen = zgeno.select(ds, storage_options=runtime.storage, **options | instead)
+        chosen = zgeno.select(ds, storage_options=runtime.storage, **options | more)
         if ds.sizes["samples"] and not chosen.sizes["samples"]:
             raise zgeno.InputError("The options leave no samples.")
         return chosen

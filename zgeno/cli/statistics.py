@@ -1,8 +1,6 @@
 """The commands that compute statistics."""
 
-from collections.abc import Callable
-from functools import wraps
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -22,18 +20,7 @@ from zgeno.cli.options import (
 from zgeno.cli.selection import Selection
 
 
-def _command(function: Callable[..., None]) -> Callable[..., None]:
-    @wraps(function)
-    def run(**values: Any) -> None:
-        from zgeno.store.parallel import scheduler_fixed
-
-        with scheduler_fixed():
-            function(**values)
-
-    return with_option_groups(run)
-
-
-@_command
+@with_option_groups
 def freq(
     selection: Selection,
     runtime: Runtime,
@@ -59,7 +46,7 @@ def freq(
     report.write(ds, zgeno.allele_frequencies(ds, by, groups=groups, storage_options=runtime.storage))
 
 
-@_command
+@with_option_groups
 def kinship(
     contigs: Contigs,
     selection: Selection,
@@ -87,7 +74,7 @@ def kinship(
     report.write(zgeno.kinship(selection.open(store, runtime), method, **options))
 
 
-@_command
+@with_option_groups
 def pca(
     contigs: Contigs,
     selection: Selection,
@@ -127,7 +114,7 @@ def pca(
     report.write(ds, result)
 
 
-@_command
+@with_option_groups
 def gwas(
     contigs: Contigs,
     selection: Selection,
@@ -156,7 +143,7 @@ def gwas(
 
     report = AssociationReport(output, comma_list(trait), not no_plots, overwrite, runtime.storage)
     result = zgeno.gwas(
-        selection.open(store, runtime, regions=None, ids=None),
+        selection.open_genome(store, runtime),
         comma_list(trait),
         comma_list(covariates),
         pheno=pheno,

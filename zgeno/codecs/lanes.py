@@ -15,6 +15,7 @@ from zgeno.codecs.entropy import PRECISION, TOTAL
 from zgeno.kernels import (
     WIDTH,
     Array,
+    bare_kernel,
     compress_16,
     count_16,
     expand_16,
@@ -71,20 +72,27 @@ def _step(contexts: Array, source: Array, row: int, add: int, maps: Array, first
             contexts[uint64(sample + i)] = maps[uint64(first) + uint64(contexts[uint64(sample + i)])]
 
 
+@bare_kernel
+def _find_contexts(grid: Grid, book: Book, plane: int, contexts: Array) -> None:
+    """Each sample's context in one plane, which the encoder and the decoder must find alike."""
+    models, rows, adds, source = grid
+    _, _, first_step, features, first_map, maps, _ = book
+    for sample in range(0, source.shape[1], WIDTH):
+        store_16(contexts, sample, numbered_16() & 0)
+    for step in range(first_step[models[plane]], first_step[models[plane] + 1]):
+        feature = features[step]
+        _step(contexts, source, rows[feature, plane], int64(adds[feature, plane]), maps, first_map[step])
+
+
 @kernel
 def count_tokens(grid: Grid, book: Book, cells: Array, counts: Array) -> None:
     """Put the context and token of every value in `cells`, and count the tokens of each table."""
-    models, rows, adds, source = grid
-    _, _, first_step, features, first_map, maps, first_table = book
+    models, source, first_table = grid.models, grid.source, book.first_table
     samples, known = source.shape[1], len(source) - models.size
     contexts = np.empty(samples + WIDTH, np.uint16)
     for plane in range(models.size):
         model = models[plane]
-        for sample in range(0, samples, WIDTH):
-            store_16(contexts, sample, numbered_16() & 0)
-        for step in range(first_step[model], first_step[model + 1]):
-            feature = features[step]
-            _step(contexts, source, rows[feature, plane], int64(adds[feature, plane]), maps, first_map[step])
+        _find_contexts(grid, book, plane, contexts)
         for sample in range(0, samples, WIDTH):
             tokens = load_16(source, (known + plane) * samples + sample)
             store_16(cells, plane * samples + sample, load_16(contexts, sample) | tokens)
@@ -199,8 +207,7 @@ def decode_segments(
     words: Array, offsets: Array, grid: Grid, book: Book, shares: Array, bounds: Array, lanes: int, values: Array
 ) -> bool:
     """The inverse of `encode_segments`. After the last of `offsets`, `words` has room for a plane of any values."""
-    models, rows, adds, source = grid
-    bases, lengths, first_step, features, first_map, maps, first_table = book
+    models, source, bases, lengths, first_table = grid.models, grid.source, book.bases, book.lengths, book.first_table
     samples, known, first_range = values.shape[1], len(source) - models.size, _first_ranges(lengths)
     slots = np.empty(len(shares) * TOTAL + WIDTH, np.uint32)  # for each remainder: its token's share, rank in it, token
     start = 0
@@ -224,11 +231,7 @@ def decode_segments(
                 return False
             model = int64(models[plane])
             first, ranges, ranged = first_table[model] * TOTAL, first_range[model], 0
-            for sample in range(0, samples, WIDTH):
-                store_16(contexts, sample, numbered_16() & 0)
-            for step in range(first_step[model], first_step[model + 1]):
-                feature = features[step]
-                _step(contexts, source, rows[feature, plane], int64(adds[feature, plane]), maps, first_map[step])
+            _find_contexts(grid, book, plane, contexts)
             for sample in range(0, samples, WIDTH):
                 active, state = numbered_16() < samples - sample, load_16(states, sample & (lanes - 1))
                 slot = gather_16(slots, first, load_16(contexts, sample) << (PRECISION - 8) | state & (TOTAL - 1))

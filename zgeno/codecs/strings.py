@@ -34,8 +34,8 @@ class Strings:
         return cls(*gather_runs(text, starts, stops))
 
     @classmethod
-    def from_objects(cls, strings: Array) -> Strings:
-        """From an array of `str`, in C order."""
+    def from_objects(cls, strings: Array | Sequence[str]) -> Strings:
+        """From a list of `str`, or an array of them in C order."""
         return cls.from_vlen(VLenUTF8().encode(np.array(strings, object, order="C").reshape(-1)))
 
     @classmethod

@@ -12,7 +12,8 @@ import numpy as np
 
 from zgeno.codecs import block, cells
 from zgeno.codecs.block import Block
-from zgeno.codecs.cells import Cells
+from zgeno.codecs.cells import Cells, Kind
+from zgeno.codecs.strings import Strings
 from zgeno.errors import InputError, examples
 from zgeno.kernels import Array
 from zgeno.variants import schema
@@ -28,6 +29,10 @@ class Categories(NamedTuple):
     def recoded(self, known: dict[str, int]) -> Array:
         """The codes under `known`, to which new names are added."""
         return np.array([known.setdefault(name, len(known)) for name in self.names], np.int32)[self.codes]
+
+    def to_cells(self) -> Cells:
+        """Each variant's name, as text."""
+        return replace(Cells.of_sites(Kind.TEXT, self.codes.astype(np.int32)), words=Strings.from_objects(self.names))
 
 
 @dataclass

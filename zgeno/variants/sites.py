@@ -88,7 +88,7 @@ class Sites:
         if cells.values.min(initial=0) >= 0:
             return cells
         assert cells.words is not None
-        words = Strings.join([cells.words, Strings.from_objects(np.array([schema.MISSING_TEXT], object))])
+        words = Strings.join([cells.words, Strings.from_objects([schema.MISSING_TEXT])])
         return replace(cells, values=np.where(cells.values < 0, np.int32(len(cells.words)), cells.values), words=words)
 
     def contigs(self, variants: Array) -> Categories:

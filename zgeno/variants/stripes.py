@@ -55,7 +55,7 @@ def _with_blanks(batch: Batch) -> dict[str, Cells]:
         blank = cells.blank(cells.kind.missing) | (cells.blank(cells.kind.end) if is_per_sample(name) else False)
         blank &= verbatim[name].widths == 0 if name in verbatim else True
         if blank.any():
-            text = Strings.from_objects(np.array([blank_entry(name)], object))
+            text = Strings.from_objects([blank_entry(name)])
             found = Cells(Kind.TEXT, blank.astype(np.int32), np.zeros((blank.sum(), 1), np.int32), text)
             verbatim[name] = join_layers([verbatim[name], found]) if name in verbatim else found
     return verbatim

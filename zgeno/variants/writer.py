@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from typing import Any
@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 
 from zgeno.codecs import integers
-from zgeno.codecs.cells import Cells, Kind
-from zgeno.codecs.strings import Strings
 from zgeno.errors import InputError, unknown_name
 from zgeno.kernels import Array
 from zgeno.store import compressors, parallel
@@ -186,10 +184,7 @@ def _write_categories(
         row[[filters[name] for name in schema.filters_in(text)]] = True
     names = np.array(list(filters), object)
     differs = np.array([schema.filter_text(names[row]) != text for row, text in zip(flags, column.names, strict=True)])
-    texts = replace(
-        Cells.of_sites(Kind.TEXT, column.codes.astype(np.int32)),
-        words=Strings.from_objects(np.array(column.names, object)),
-    )
+    texts = column.to_cells()
     return [
         draft.put_chunk(schema.CONTIG, [stripe], integers.encode(contig.recoded(contigs))),
         draft.put_chunk(schema.FILTER, [stripe, 0], integers.encode(flags[column.codes])),

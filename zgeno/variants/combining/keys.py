@@ -112,7 +112,7 @@ def is_named(ids: Cells) -> Array:
 
 
 def cells_of_lists(lists: Sequence[Sequence[str]]) -> Cells:
-    words = Strings.from_objects(np.array([word for own in lists for word in own], object))
+    words = Strings.from_objects([word for own in lists for word in own])
     return Cells.of_words(words, np.array([len(own) for own in lists], np.int32))
 
 

@@ -98,7 +98,7 @@ def info_cells(records: Records, definition: Definition, vectors: Vectors) -> tu
     for number, row in enumerate(vectors.rows):
         value = _printed(records, vectors.take(np.array([number])))
         entries[row].append(f"{definition.key}={value}" if value else definition.key)
-    lines = Strings.from_objects(np.array([";".join(own) + "\n" for own in entries], object))
+    lines = Strings.from_objects([";".join(own) + "\n" for own in entries])
     text, bounds = np.append(lines.data, np.zeros(8, np.uint8)), lines.offsets[:, None]
     printed = replace(records, text=text, starts=bounds[:-1], stops=bounds[1:] - 1)
     fields, verbatim = read_info(printed, 0, Declared({name: definition}, name.__eq__))

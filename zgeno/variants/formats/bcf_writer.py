@@ -239,9 +239,9 @@ def _entry_cells(entries: Sequence[str], name: str, kind: Kind) -> Cells:
     """The values of INFO entries, as if each were a record's. One without a value has an empty list."""
     values = [entry.partition("=")[2] for entry in entries]
     if kind in (Kind.TEXT, Kind.FLAG):
-        return Cells.of_words(Strings.from_objects(np.array(values, object)))
+        return Cells.of_words(Strings.from_objects(values))
     filled = [",".join(item or schema.MISSING_TEXT for item in value.split(",")) + "\n" for value in values]
-    lines = Strings.from_objects(np.array(filled, object))
+    lines = Strings.from_objects(filled)
     text, form = np.append(lines.data, np.zeros(8, np.uint8)), vcf_values.form_of(kind, schema.MISSING_TEXT)
     widths, numbers, _ = vcf_values.parse_lists(text, lines.offsets[:-1], lines.offsets[1:] - 1, form)
     _refuse(widths == 0, f"{entries[int(widths.argmin())][:60]!r} is not of the type {kind.value} that {name} has")

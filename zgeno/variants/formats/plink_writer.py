@@ -16,7 +16,6 @@ import xarray as xr
 
 from zgeno.codecs.block import MISSING, PADDING, Block
 from zgeno.codecs.cells import Cells
-from zgeno.codecs.strings import Strings
 from zgeno.errors import InputError, examples
 from zgeno.kernels import Array, bit, count_ones, int64, kernel, low_bits, store_word, uint64
 from zgeno.store import parallel
@@ -149,7 +148,7 @@ def _bim(batch: Batch, from_plink: bool) -> bytes:
 
     refuse(alleles.widths > 2, "it has more than one ALT. Leave such sites out with --max-alleles 2.")
     refuse(positions > _MOST_POSITION, f"its position is beyond {_MOST_POSITION:,}. Export VCF instead.")
-    names = Cells.of_words(Strings.from_objects(np.array(contigs.names, object))).take_variants(contigs.codes)
+    names = contigs.to_cells()
     numbers = (
         np.nan_to_num(batch.columns.get(schema.CENTIMORGANS, np.zeros(batch.variants, int))),
         np.where(positions < 0, int(_UNKNOWN) * from_plink, positions),

@@ -101,7 +101,7 @@ def escaped(cells: Cells, forbidden: str) -> Cells:
     codes = {ord(letter): f"%{ord(letter):02X}" for letter in _BREAKS + forbidden}
     return replace(
         cells,
-        words=Strings.from_objects(np.array([word.translate(codes) for word in cells.words.to_objects()], object)),
+        words=Strings.from_objects([word.translate(codes) for word in cells.words.to_objects()]),
     )
 
 
@@ -109,13 +109,13 @@ def _site_text(batch: Batch, has_gt: Array, of_calls: dict[str, Cells]) -> Strin
     columns, alleles = batch.columns, escaped(batch.columns[schema.ALLELE], "")
     positions = np.maximum(columns[schema.POSITION], 0)  # VCF's own number for an unplaced record
     parts = [
-        _named(columns[schema.CONTIG]),
+        columns[schema.CONTIG].to_cells(),
         Cells.of_sites(Kind.INTEGER, positions),
         escaped(columns[schema.ID], ""),
         alleles.layers(0, 1),
         escaped(alleles.layers(1, alleles.width), ","),
         columns[schema.QUALITY],
-        _named(columns[schema.FILTER]),
+        columns[schema.FILTER].to_cells(),
     ]
     prefixes = [""] * len(parts)
     for name, cells in batch.fields.items():
@@ -127,9 +127,9 @@ def _site_text(batch: Batch, has_gt: Array, of_calls: dict[str, Cells]) -> Strin
     if batch.samples:
         codes, rows = distinct_rows(np.column_stack([has_gt, *(cells.widths > 0 for cells in of_calls.values())]))
         keys = np.array([key_of(name) for name in (GT, *of_calls)], object)
-        parts.append(_named(Categories(codes, [":".join(keys[row]) or schema.MISSING_TEXT for row in rows])))
+        parts.append(Categories(codes, [":".join(keys[row]) or schema.MISSING_TEXT for row in rows]).to_cells())
     prefixes += [""] * (len(parts) - len(prefixes))
-    stack = _stack(parts, np.int64, Strings.from_objects(np.array(prefixes, object)))
+    stack = _stack(parts, np.int64, Strings.from_objects(prefixes))
     size = sum(
         int(_most_bytes(cells).sum()) + (3 + 4 * len(prefix)) * batch.variants
         for cells, prefix in zip(parts, prefixes, strict=True)
@@ -137,11 +137,6 @@ def _site_text(batch: Batch, has_gt: Array, of_calls: dict[str, Cells]) -> Strin
     text, offsets = np.empty(size + 8, np.uint8), np.zeros(batch.variants + 1, np.int64)
     vcf_text.write_sites(stack, np.arange(len(parts)), batch.samples > 0, text, offsets[1:])
     return Strings(text, offsets)
-
-
-def _named(column: Categories) -> Cells:
-    words = Strings.from_objects(np.array(column.names, object))
-    return replace(Cells.of_sites(Kind.TEXT, column.codes.astype(np.int32)), words=words)
 
 
 def _most_bytes(cells: Cells) -> Array:
