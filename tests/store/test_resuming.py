@@ -270,3 +270,9 @@ def test_an_import_outlives_a_worker(source, tmp_path, monkeypatch):
         zgeno.import_variants(source, tmp_path / "store", fields=FIELDS)
     assert (tmp_path / "killed").exists()
     assert zgeno.open_dataset(tmp_path / "store").equals(zgeno.open_dataset(tmp_path / "expected"))
+
+
+def test_an_import_of_no_fields_is_not_resumed_as_one_of_all(source, tmp_path):
+    killed_at(40, lambda: zgeno.import_variants(source, tmp_path / "store", fields=[]))
+    with pytest.raises(StoreError, match="different command"):
+        zgeno.import_variants(source, tmp_path / "store")

@@ -93,7 +93,7 @@ def import_variants(
     job = [
         list(map(os.path.basename, names)),
         formats,
-        sorted(choice.kept or ()),
+        None if choice.kept is None else sorted(choice.kept),
         sorted(choice.dropped),
         vars(profile),
     ]
