@@ -250,3 +250,9 @@ def test_a_number_at_the_end_of_a_line_ends_there(imported, monkeypatch):
         + "1\t1\t.\tA\tC\t.\t.\tDP=2\n" * 2
     )
     assert imported(text).variant_DP.values.tolist() == [2, 2]
+
+
+def test_info_integers_beyond_32_bits_are_no_marks(kept):
+    values = [-(2**31) - 1, -(10**15), 2**31, 5]
+    ds = kept(declaring("INFO/N:1:Integer") + small_vcf(*(f"1 1 . A C . . N={value} GT 0/1 0/0" for value in values)))
+    assert ds.variant_N.values.tolist() == values

@@ -83,7 +83,7 @@ def array_of(cells: Cells, width: int, dtype: np.dtype, leading: bool = True) ->
         words = np.append(cells.words.to_objects(), marks)
         planes = words[np.where(values < 0, values - MISSING_INTEGER - 2, values)]
     else:
-        planes, marked = values.astype(dtype), values < LEAST_INTEGER
+        planes, marked = values.astype(dtype), (values == MISSING_INTEGER) | (values == END_INTEGER)
         require(((planes == values) | marked).all(), "its values exceed its type")
         planes[marked] = marks[values[marked] - MISSING_INTEGER]
     if width and len(planes) == cells.variants * width:
