@@ -9,6 +9,7 @@ import numpy as np
 
 from zgeno.kernels import (
     Array,
+    bare_kernel,
     count_ones,
     gather_runs,
     int64,
@@ -321,6 +322,15 @@ def _list_the_others(slots: Array, width: int, others: Array) -> int:
             size += 1
             unlisted = without_lowest_one(unlisted)
     return size
+
+
+@bare_kernel
+def expand_variant(block: Block, variant: int, slots: Array) -> None:
+    """Put the value of each of one variant's slots in `slots`."""
+    slots[:] = block.background[variant]
+    for row in range(block.first_row[variant], block.first_row[variant + 1]):
+        for slot in block.carriers[block.first_carrier[row] : block.first_carrier[row + 1]]:
+            slots[slot] = block.allele[row]
 
 
 @kernel

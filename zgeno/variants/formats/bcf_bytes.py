@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zgeno.codecs.block import MISSING, PADDING, Block
+from zgeno.codecs.block import MISSING, PADDING, Block, expand_variant
 from zgeno.codecs.cells import END_INTEGER, LEAST_INTEGER, MISSING_INTEGER
 from zgeno.kernels import Array, int64, kernel, move, store_word, uint64
 from zgeno.variants.formats.bcf_layout import FLOAT, INT8, INT16, INT32, LONG, MARKS, TYPE_BYTES
@@ -164,14 +164,6 @@ def put_texts(
 
 
 @kernel
-def _expand(block: Block, variant: int, slots: Array) -> None:
-    slots[:] = block.background[variant]
-    for row in range(block.first_row[variant], block.first_row[variant + 1]):
-        for slot in block.carriers[block.first_carrier[row] : block.first_carrier[row + 1]]:
-            slots[slot] = block.allele[row]
-
-
-@kernel
 def _is_padded(calls: Block, variant: int) -> bool:
     start, stop = calls.first_row[variant], calls.first_row[variant + 1]
     return calls.background[variant] == PADDING or (start < stop and calls.allele[start] == PADDING)
@@ -185,7 +177,7 @@ def measure_genotypes(calls: Block, greatest: Array) -> tuple[Array, Array]:
     for variant in range(greatest.size):
         types[variant] = _narrowest(0, 2 * int64(greatest[variant]) + 3)
         if _is_padded(calls, variant):
-            _expand(calls, variant, alleles)
+            expand_variant(calls, variant, alleles)
             while counts[variant] > 1 and alleles[counts[variant] - 1 :: calls.ploidy].max() == PADDING:
                 counts[variant] -= 1
     return types, counts
@@ -230,9 +222,9 @@ def put_genotypes(
         if ploidy == 2 and size == 1 and not is_mixed and not _is_padded(calls, variant):
             _put_plain_calls(out, position, calls, phases, first_bits, variant)
             continue
-        _expand(calls, variant, alleles)
-        _expand(phases, variant, phased)
-        _expand(mixed, variant, differing)
+        expand_variant(calls, variant, alleles)
+        expand_variant(phases, variant, phased)
+        expand_variant(mixed, variant, differing)
         for sample in range(samples):
             slot, ended = sample * ploidy, False
             for copy in range(count):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zgeno.codecs.block import MISSING, PADDING, Block
+from zgeno.codecs.block import MISSING, PADDING, Block, expand_variant
 from zgeno.codecs.cells import END_BITS, END_INTEGER, MISSING_BITS, MISSING_INTEGER
 from zgeno.kernels import Array, bare_kernel, bits_of_float, float_of_bits, int64, move, store_word, uint64
 from zgeno.store.lines import NEWLINE, TAB
@@ -132,14 +132,6 @@ def write_sites(stack: Stack, prefixes: Array, has_format: bool, out: Array, end
 
 
 @bare_kernel
-def _expand(block: Block, variant: int, slots: Array) -> None:
-    slots[:] = block.background[variant]
-    for row in range(block.first_row[variant], block.first_row[variant + 1]):
-        for slot in block.carriers[block.first_carrier[row] : block.first_carrier[row + 1]]:
-            slots[slot] = block.allele[row]
-
-
-@bare_kernel
 def _is_plain(calls: Block, mixed: Block, variant: int) -> bool:
     """Whether each call is diploid, and takes three letters."""
     start, stop, usual = calls.first_row[variant], calls.first_row[variant + 1], calls.background[variant]
@@ -207,9 +199,9 @@ def write_lines(lines: Lines, stack: Stack, offset: int, start: int, stop: int, 
         if has_gt and not count and _is_plain(lines.calls, lines.mixed, variant):
             position, general = _put_plain_calls(out, position, lines.calls, lines.phases, variant), 0
         else:
-            _expand(lines.calls, variant, alleles)
-            _expand(lines.phases, variant, phased)
-            _expand(lines.mixed, variant, mixed)
+            expand_variant(lines.calls, variant, alleles)
+            expand_variant(lines.phases, variant, phased)
+            expand_variant(lines.mixed, variant, mixed)
         for sample in range(general):
             out[uint64(position)], position = TAB, position + 1
             if not has_gt and not count:
