@@ -8,6 +8,7 @@ import re
 import uuid
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -20,6 +21,7 @@ from zgeno.arrays import Array
 from zgeno.errors import InputError
 from zgeno.store.arrays import read_array
 from zgeno.store.documents import class_name, from_document, plain_document, to_document, unsupported
+from zgeno.store.lazy import lazy_array
 from zgeno.store.metadata import SUBGROUP, ArraySpec, Encoding
 from zgeno.store.plain_arrays import TYPE, date_attrs, date_type
 from zgeno.store.reading import Store
@@ -223,8 +225,8 @@ class NodeReader:
         hidden = ("units", "calendar") if date_type(spec.attrs) else ()
         attrs = {key: from_document(own) for key, own in spec.attrs.items() if not key.startswith("zgeno_")}
         if math.prod(spec.shape) > LAZY_VALUES and spec.dtype.name == spec.attrs[_DTYPE] != "object":
-            meta = np.empty((0,) * len(spec.shape), spec.dtype)
-            data = da.from_array(_Stored(self.store, spec), spec.chunks, uuid.uuid4().hex, fancy=False, meta=meta)
+            read = partial(_read_box, self.store, spec)
+            data = lazy_array(read, spec.shape, spec.dtype, spec.chunks, uuid.uuid4().hex)
         else:
             data = self._array(group, name)
         return xr.Variable(
@@ -246,12 +248,5 @@ class NodeReader:
         return np.where(mask, np.array(None), values) if values.dtype == object else np.ma.MaskedArray(values, mask)
 
 
-class _Stored:
-    """An array that is read by slices."""
-
-    def __init__(self, store: Store, spec: ArraySpec) -> None:
-        self.store, self.spec, self.shape, self.dtype, self.ndim = store, spec, spec.shape, spec.dtype, len(spec.shape)
-
-    def __getitem__(self, key: tuple[slice, ...]) -> Array:
-        indices = [np.arange(*own.indices(size)) for own, size in zip(key, self.shape, strict=True)]
-        return read_array(self.store, self.spec, indices)
+def _read_box(store: Store, spec: ArraySpec, *box: range) -> Array:
+    return read_array(store, spec, [np.arange(own.start, own.stop) for own in box])

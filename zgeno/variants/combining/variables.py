@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import xarray as xr
 
 from zgeno.errors import InputError
 from zgeno.kernels import Array
 from zgeno.store.arrays import outer
+from zgeno.store.lazy import lazy_array
 from zgeno.store.parallel import compute_within_task
 from zgeno.variants import columns, layout, schema
 from zgeno.variants.batch import Header
@@ -78,12 +78,9 @@ def combine_variables(
         array = _Combined.of(name, parts, holders, sizes, alleles_change)
         if VARIANTS in array.dims and 0 not in array.shape:
             own_chunks = [chunk_of.get(dim, -1) for dim in array.dims]
-            meta = np.empty((0,) * array.ndim, array.dtype)
-            data = da.from_array(
-                array, own_chunks, f"combined-{uuid.uuid4().hex}", asarray=False, fancy=False, meta=meta
-            )
+            data = lazy_array(array.read, array.shape, array.dtype, own_chunks, f"combined-{uuid.uuid4().hex}")
         else:
-            data = array[(slice(None),) * array.ndim]
+            data = array.read(*map(range, array.shape))
         attrs = {key: value for part in reversed(parts.values()) for key, value in part.attrs.items()}
         combined[name] = xr.Variable(array.dims, data, attrs)
     return combined
@@ -91,7 +88,7 @@ def combine_variables(
 
 @dataclass(frozen=True, eq=False)
 class _Combined:
-    """One variable of the new store, as an array that is read by slices."""
+    """One variable of the new store."""
 
     name: str
     dims: tuple[str, ...]
@@ -135,12 +132,8 @@ class _Combined:
                 )
         return cls(name, dims, shape, dtype, parts, holders, bool(moving))
 
-    @property
-    def ndim(self) -> int:
-        return len(self.dims)
-
-    def __getitem__(self, key: tuple[slice, ...]) -> Array:
-        bounds = {dim: own.indices(size)[:2] for dim, own, size in zip(self.dims, key, self.shape, strict=True)}
+    def read(self, *box: range) -> Array:
+        bounds = {dim: (own.start, own.stop) for dim, own in zip(self.dims, box, strict=True)}
         whole = bounds | {dim: (0, size) for dim, size in zip(self.dims, self.shape, strict=True) if dim in _NUMBERS}
         combined = self._blank([stop - start for start, stop in whole.values()])
         givers = np.full(combined.shape, -1, np.min_scalar_type(-len(self.holders)))
@@ -174,7 +167,7 @@ class _Combined:
                 )
             combined[index] = np.where(known | (givers[index] < 0), values, old)
             givers[index] = np.where(known, number, givers[index])
-        cut: list[Any] = [own if dim in _NUMBERS else slice(None) for dim, own in zip(self.dims, key, strict=True)]
+        cut: list[Any] = [slice(*bounds[dim]) if dim in _NUMBERS else slice(None) for dim in self.dims]
         return combined[(*cut, ...)]
 
     def _blank(self, shape: Sequence[int]) -> Array:
