@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from enum import IntFlag
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from zgeno.codecs.cells import Cells
+from zgeno.variants.site_filters import INDEL, MNP, REFERENCE, SNP, type_of
 
 UNSEEN = ""  # stands for a provisional REF that no sample showed
 PLINK_UNSEEN = ("0", ".")
-_ANY_OTHER = ("<*>", "<X>", "<NON_REF>")
 
 
 class Change(IntFlag):
@@ -20,6 +23,9 @@ class Change(IntFlag):
     MNP = 2
     INDEL = 4
     OTHER = 8
+
+
+_CHANGES = {SNP: Change.SNP, MNP: Change.MNP, INDEL: Change.INDEL, REFERENCE: Change(0)}
 
 
 class Record(NamedTuple):
@@ -59,31 +65,16 @@ def is_symbolic(allele: str) -> bool:
     return not allele.isalpha()
 
 
-def _shared_start(one: str, other: str) -> int:
-    return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
-
-
 def trimmed(ref: str, alt: str) -> tuple[str, str]:
     """Without the bases that both end in, so that one change reads the same under any REF."""
     if is_symbolic(alt):
         return ref[:1], alt
-    shared = _shared_start(ref[:0:-1], alt[:0:-1])
+    shared = len(os.path.commonprefix([ref[:0:-1], alt[:0:-1]]))  # noqa: RUF071
     return ref[: len(ref) - shared], alt[: len(alt) - shared]
 
 
 def change_of(alleles: Sequence[str]) -> Change:
-    found = Change(0)
-    for ref, alt in (trimmed(alleles[0], alt) for alt in alleles[1:] if alt not in _ANY_OTHER and alt != alleles[0]):
-        if is_symbolic(alt):
-            found |= Change.OTHER
-            continue
-        shared = _shared_start(ref, alt)
-        short, long = sorted((ref[shared:], alt[shared:]), key=len)
-        if len(short) == len(long):
-            found |= Change.SNP if len(long) == 1 else Change.MNP
-        else:
-            found |= Change.INDEL if long.endswith(short) else Change.OTHER
-    return found
+    return reduce(or_, (_CHANGES.get(type_of(alleles[0], alt), Change.OTHER) for alt in alleles[1:]), Change(0))
 
 
 def unite(records: Sequence[Record]) -> Union:
