@@ -59,6 +59,11 @@ class Batch:
     def samples(self) -> int:
         return self.calls[schema.GENOTYPE].samples
 
+    def place(self, row: int) -> str:
+        """A variant's contig and position, for a message."""
+        codes, names = self.columns[schema.CONTIG]
+        return f"{names[codes[row]]}:{self.columns[schema.POSITION][row]}"
+
     def take_variants(self, indices: Array | slice) -> Batch:
         """A run of variants, or any in any order."""
         listed = np.arange(self.variants)[indices]

@@ -62,9 +62,8 @@ class Cohort:
             try:
                 fields[name] = remapped(cells, definition, changes, ploidies)
             except Misfit as error:
-                contigs, (at,) = batch.columns[schema.CONTIG], error.args
                 raise InputError(
-                    f"{self.name}, {contigs.names[contigs.codes[at]]}:{batch.columns[schema.POSITION][at]}: {name} "
+                    f"{self.name}, {batch.place(*error.args)}: {name} "
                     f"has values that do not fit Number={definition.number}, so they cannot be matched to the "
                     f"merged site's alleles. Declare it rightly in the source, or leave it out with --fields ^{name}."
                 ) from None

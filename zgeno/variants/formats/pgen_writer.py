@@ -34,7 +34,7 @@ from zgeno.variants.formats.dosage_runs import Runs
 from zgeno.variants.formats.pgen_index import BLOCK, DOSAGES, ENTRY_BYTES, HEAD, PHASED_DOSAGES, Index
 from zgeno.variants.formats.plink_samples import psam_text
 from zgeno.variants.formats.plink_writer import diploid, fileset_names, report_changes
-from zgeno.variants.formats.refusals import cannot_hold
+from zgeno.variants.formats.refusals import refuse
 from zgeno.variants.formats.vcf_writer import VcfEncoder
 from zgeno.variants.numbers import floats_in
 from zgeno.variants.sources import Field
@@ -125,9 +125,8 @@ def _pieces(runs: Runs, encoder: VcfEncoder, distances: bool, bounds: tuple[int,
 
 def _calls(batch: Batch, changes: Counter[str]) -> tuple[Array, Array]:
     """Diploid calls that are whole or missing, and which are phased."""
-    if (many := batch.columns[schema.ALLELE].widths > _MOST_ALLELES).any():
-        problem = f"it has more than {_MOST_ALLELES} alleles. Leave such sites out with --max-alleles."
-        raise cannot_hold("PLINK", batch, int(np.argmax(many)), problem)
+    problem = f"it has more than {_MOST_ALLELES} alleles. Leave such sites out with --max-alleles."
+    refuse("PLINK", batch, batch.columns[schema.ALLELE].widths > _MOST_ALLELES, problem)
     block = batch.calls[schema.GENOTYPE]
     calls = (block if block.ploidy <= 2 else diploid(batch, 0, batch.variants)).to_dense(ploidy=2)
     if block.ploidy != 2 or min(block.allele.min(initial=0), block.background.min()) < 0:
@@ -162,8 +161,7 @@ def _tracks(
 
     Calls are edited to agree, as PLINK 2 demands. Where none was made, they are rounded from the dosages.
     """
-    if (longer := dosages.ploidy.max(axis=1) > 2).any():
-        raise cannot_hold("PLINK", batch, int(np.argmax(longer)), "it has dosages of more than two alleles a call.")
+    refuse("PLINK", batch, dosages.ploidy.max(axis=1) > 2, "it has dosages of more than two alleles a call.")
     values = dosages.totals() * (2 / dosages.ploidy).astype(np.float32)
     known, first, second = ~np.isnan(values), calls[:, :, 0], calls[:, :, 1]
     units = np.rint(np.where(known, values, 0).clip(0, 2) * _ONE).astype(np.int32)
@@ -178,9 +176,8 @@ def _tracks(
     listed = known & ((first < 0) | (units != counted))
     split, differences = _phased_dosages(batch, calls, phased, units)
     listed |= (split := split & known)
-    if (several := listed.any(axis=1) & (batch.columns[schema.ALLELE].widths > 2)).any():
-        problem = "it has dosages and more than one ALT. Leave such sites out with --max-alleles 2."
-        raise cannot_hold("PLINK", batch, int(np.argmax(several)), problem)
+    problem = "it has dosages and more than one ALT. Leave such sites out with --max-alleles 2."
+    refuse("PLINK", batch, listed.any(axis=1) & (batch.columns[schema.ALLELE].widths > 2), problem)
     types, tracks = DOSAGES * listed.any(axis=1) | PHASED_DOSAGES * split.any(axis=1), [b""] * batch.variants
     for row in np.flatnonzero(types).tolist():
         parts = [np.packbits(listed[row], bitorder="little"), units[row, listed[row]].astype("<u2")]

@@ -29,7 +29,7 @@ from zgeno.variants.formats.dataset import open_as_source
 from zgeno.variants.formats.dosage_runs import Runs
 from zgeno.variants.formats.plink import MAGIC, SUFFIXES
 from zgeno.variants.formats.plink_samples import NO_ONE, UNKNOWN, fam_text
-from zgeno.variants.formats.refusals import cannot_hold
+from zgeno.variants.formats.refusals import cannot_hold, refuse
 
 log = logging.getLogger(__name__)
 
@@ -115,9 +115,7 @@ def _bim(batch: Batch, from_plink: bool) -> bytes:
     """What came from PLINK gets back PLINK 1's marks for no ALT and no position."""
     alleles, contigs, positions = (batch.columns[name] for name in (schema.ALLELE, schema.CONTIG, schema.POSITION))
 
-    def refuse(faulty: Array, problem: str) -> None:
-        if faulty.any():
-            raise cannot_hold("PLINK", batch, int(np.argmax(faulty)), problem)
+    unfit = partial(refuse, "PLINK", batch)
 
     def words(what: str, cells: Cells, missing: str) -> pa.Array:
         cells = cells.widened(np.ones(batch.variants, np.int32))
@@ -125,12 +123,12 @@ def _bim(batch: Batch, from_plink: bool) -> bytes:
         own = cells.words.take(np.maximum(cells.values[:, 0], -1))
         spaced = np.zeros(batch.variants, bool)
         spaced[np.searchsorted(own.offsets, np.flatnonzero(own.data <= SPACE), "right") - 1] = True
-        refuse(spaced, f"its {what} {own[int(np.argmax(spaced))][:60]!r} has white space. Rename it, or export VCF.")
+        unfit(spaced, f"its {what} {own[int(np.argmax(spaced))][:60]!r} has white space. Rename it, or export VCF.")
         text = pa.LargeStringArray.from_buffers(len(own), pa.py_buffer(own.offsets), pa.py_buffer(own.data))
         return pc.if_else(np.diff(own.offsets) > 0, text, missing)
 
-    refuse(alleles.widths > 2, "it has more than one ALT. Leave such sites out with --max-alleles 2.")
-    refuse(positions > _MOST_POSITION, f"its position is beyond {_MOST_POSITION:,}. Export VCF instead.")
+    unfit(alleles.widths > 2, "it has more than one ALT. Leave such sites out with --max-alleles 2.")
+    unfit(positions > _MOST_POSITION, f"its position is beyond {_MOST_POSITION:,}. Export VCF instead.")
     names = contigs.to_cells()
     numbers = (
         np.nan_to_num(batch.columns.get(schema.CENTIMORGANS, np.zeros(batch.variants, int))),
