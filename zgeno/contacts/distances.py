@@ -82,7 +82,7 @@ def expected(
     [0, 10000, 20000]
     """
     matrix, name = Matrix(open_store(store, schema.KIND, storage_options), resolution), weight_name(balance)
-    if save and (matrix.store.root.is_read_only or matrix.name.lower().endswith(".zip")):
+    if save and matrix.store.root.is_read_only:
         log.info("%s is read-only, so the expected values are not saved in it.", matrix.name)
         save = False
     if not save:

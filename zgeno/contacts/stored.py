@@ -19,7 +19,7 @@ from zgeno.errors import CorruptChunkError, InputError, examples, unknown_name
 from zgeno.kernels import Array, gather_runs, offsets_from
 from zgeno.store.arrays import decode_whole, read_array
 from zgeno.store.manifest import MALFORMED
-from zgeno.store.metadata import ArraySpec, Encoding
+from zgeno.store.metadata import OWN_NAME, ArraySpec, Encoding
 from zgeno.store.offsets import Offsets, chunks_under
 from zgeno.store.reading import Store, damaged_root
 
@@ -115,7 +115,7 @@ class Matrix:
         return {path: self._column(spec) for path, spec in self.store.arrays.items() if path.startswith(start)}
 
     def _column(self, spec: ArraySpec) -> Column:
-        return Column(self._whole(spec), {key: value for key, value in spec.attrs.items() if key != "zgeno_name"})
+        return Column(self._whole(spec), {key: value for key, value in spec.attrs.items() if key != OWN_NAME})
 
     def weight_names(self) -> list[str]:
         return [name for name, spec in self.bin_columns().items() if is_weight(name, spec.attrs)]

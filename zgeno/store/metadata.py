@@ -15,6 +15,7 @@ METADATA = "zarr.json"
 SUBGROUP = "zgeno"
 MANIFEST = f"{SUBGROUP}/manifest"
 SCRATCH = f"{SUBGROUP}/scratch"
+OWN_NAME = "zgeno_name"  # the attribute of an array whose path does not tell its name
 ZSTD_LEVEL = 3
 
 # What a reader accepts, so that no number in a store can make it allocate without bound.
@@ -73,7 +74,7 @@ class ArraySpec:
     @property
     def name(self) -> str:
         """The variable's name in a dataset, which is recorded where its path could not hold it."""
-        return str(self.attrs.get("zgeno_name", self.path.removeprefix(f"{SUBGROUP}/")))
+        return str(self.attrs.get(OWN_NAME, self.path.removeprefix(f"{SUBGROUP}/")))
 
     @property
     def group(self) -> str:

@@ -14,7 +14,7 @@ from zgeno.arrays import Array
 from zgeno.store import parallel
 from zgeno.store.arrays import chunk_slices, encode_plain
 from zgeno.store.manifest import Entry
-from zgeno.store.metadata import ArraySpec
+from zgeno.store.metadata import OWN_NAME, ArraySpec
 from zgeno.store.writing import Draft
 
 TYPE = "zgeno_type"  # the attribute that says what a column, an array or a group stands for
@@ -40,7 +40,7 @@ def dates_as_floats(dates: Any) -> Any:
 
 def without_units(attrs: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes of an array once its dates are dates."""
-    hidden = ("zgeno_name", *("units", "calendar") * (date_type(attrs) is not None))
+    hidden = (OWN_NAME, *("units", "calendar") * (date_type(attrs) is not None))
     return {key: value for key, value in attrs.items() if key not in hidden}
 
 

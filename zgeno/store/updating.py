@@ -18,7 +18,7 @@ from zgeno.store import fetching, sealing
 from zgeno.store.claims import Claim, in_turn
 from zgeno.store.locations import StorageOptions, Url, read_only
 from zgeno.store.manifest import Entry, Manifest
-from zgeno.store.metadata import METADATA, ArraySpec, nodes_of, root_json
+from zgeno.store.metadata import METADATA, OWN_NAME, ArraySpec, nodes_of, root_json
 from zgeno.store.reading import Store, open_store
 from zgeno.store.writing import Draft
 
@@ -110,7 +110,7 @@ def _outermost(paths: set[str]) -> list[str]:
 
 
 def _set_aside(spec: ArraySpec) -> ArraySpec:
-    return replace(spec, path=f"{spec.path}~{uuid.uuid4().hex[:8]}", attrs={**spec.attrs, "zgeno_name": spec.name})
+    return replace(spec, path=f"{spec.path}~{uuid.uuid4().hex[:8]}", attrs={**spec.attrs, OWN_NAME: spec.name})
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from zgeno.codecs.block import MISSING, PADDING
 from zgeno.codecs.cells import Cells, Kind
 from zgeno.store import parallel
 from zgeno.store.manifest import Entry
-from zgeno.store.metadata import ArraySpec, Encoding
+from zgeno.store.metadata import OWN_NAME, ArraySpec, Encoding
 from zgeno.store.reading import Store
 from zgeno.store.writing import Draft
 from zgeno.variants import layout, schema
@@ -201,7 +201,7 @@ class Settlement:
 
 def named(name: str, path: str) -> dict[str, str]:
     """The attribute that records a variable's name, if its path does not."""
-    return {} if path.rpartition("/")[2] == name else {"zgeno_name": name}
+    return {} if path.rpartition("/")[2] == name else {OWN_NAME: name}
 
 
 def narrow_chunks(spec: ArraySpec) -> tuple[int, ...]:

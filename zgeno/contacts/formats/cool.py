@@ -20,6 +20,7 @@ from zgeno.contacts.stored import widened
 from zgeno.errors import InputError, ZgenoError, examples
 from zgeno.kernels import Array
 from zgeno.store.extras import optional_module
+from zgeno.store.metadata import OWN_NAME
 
 IDS = "bin1_id", "bin2_id"
 CHROMOSOME_COLUMNS = "chromosome-columns"  # the attribute that keeps them, as lists by name
@@ -86,7 +87,7 @@ def _source(path: str, group: Any, name: str, resolution: int) -> Source:
 
 
 def _column(name: str, dataset: Any) -> Column:
-    attrs = {key: _plain(value) for key, value in dataset.attrs.items() if key != "zgeno_name"}
+    attrs = {key: _plain(value) for key, value in dataset.attrs.items() if key != OWN_NAME}
     marked = {schema.DIVISIVE: False} if "converged" in attrs else {}  # all that older coolers say of their weights
     return Column(_values(dataset), marked | weight_attrs(name) | attrs)
 
