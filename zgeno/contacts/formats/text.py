@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -67,7 +68,7 @@ class _Head(NamedTuple):
 def _read_head(file: TextFile) -> _Head:
     comments, lines, numbers = [], [], []
     for number, line in file.numbered_lines():
-        line = line.removeprefix("\N{BYTE ORDER MARK}".encode())
+        line = line.removeprefix(BOM_UTF8)
         if b"\r" in line or b"\0" in line:
             raise InputError(f"{file.name}, line {number}: not text in UTF-8 whose lines end in LF or CRLF.")
         if line.startswith(b"#"):

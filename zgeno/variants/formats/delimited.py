@@ -7,6 +7,7 @@ has an empty cell or a decimal comma, is rewritten first.
 from __future__ import annotations
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -36,7 +37,6 @@ from zgeno.variants.dosage_block import OVERSHOOT
 from zgeno.variants.formats.fields import Fields
 from zgeno.variants.formats.vcf_values import parse_float
 
-BOM = b"\xef\xbb\xbf"
 MISSING_WORDS = ("NA", "NaN", "N/A", "#N/A", ".")
 _FILLERS, _COMMENTS = b' \t\r,;"', (b"#", b"@")
 _TASK_BYTES = 1 << 26
@@ -83,7 +83,7 @@ def leading_lines(file: TextFile) -> Iterator[tuple[int, int, bytes]]:
     for record, (number, line) in enumerate(file.numbered_lines()):
         if b"\r" in line:
             raise InputError(f"{file.name} has the line ends of old Macs (CR alone). Save it with LF or CRLF.")
-        yield record, number, line.removeprefix(BOM)
+        yield record, number, line.removeprefix(BOM_UTF8)
 
 
 def is_data(line: bytes) -> bool:
@@ -187,8 +187,8 @@ def _bounds(lines: Lines) -> tuple[Array, Array, Array, Array]:
     starts = np.append(lines.start, stops[:-1] + 1)
     records = np.flatnonzero((text[starts] != NEWLINE) & (text[starts] != RETURN))
     starts, stops = starts[records], stops[records]
-    if len(starts) and text[starts[0] :][: len(BOM)].tobytes() == BOM:
-        starts[0] += len(BOM)
+    if len(starts) and text[starts[0] :][: len(BOM_UTF8)].tobytes() == BOM_UTF8:
+        starts[0] += len(BOM_UTF8)
     while (returns := (stops > starts) & (text[stops - 1] == RETURN)).any():
         stops -= returns
     kept = starts < stops

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -25,7 +26,6 @@ MAGIC = b"\x6c\x1b\x01"
 INDIVIDUAL = "sample_individual"  # the IID, where IIDs repeat and so cannot be the names
 BATCH_CALLS = 1 << 22
 _CHROMOSOME, _ID, _CENTIMORGANS, _POSITION, _ALT, _REF = range(6)
-_BOM = b"\xef\xbb\xbf"
 
 # Two bits a call, from the low end of a byte: two ALT, missing, one of each, two REF.
 _CALLS = np.array([[1, 1], [MISSING, MISSING], [0, 1], [0, 0]], np.int8)
@@ -130,7 +130,7 @@ class PlinkReader:
                 start += len(fields.starts)
 
     def _split(self, lines: Lines) -> tuple[Array, Array, Array]:
-        start = lines.start + len(_BOM) * (lines.text[lines.start :][: len(_BOM)].tobytes() == _BOM)
+        start = lines.start + len(BOM_UTF8) * (lines.text[lines.start :][: len(BOM_UTF8)].tobytes() == BOM_UTF8)
         most = np.count_nonzero(lines.text[start : lines.stop] == NEWLINE)
         numbers, starts, stops = np.empty(most, np.int64), np.empty((most, 6), np.int64), np.empty((most, 6), np.int64)
         count, number, columns = _split_words(lines.text, start, lines.stop, lines.number, numbers, starts, stops)
