@@ -14,7 +14,8 @@ from zgeno.errors import InputError, examples
 from zgeno.kernels import Array
 from zgeno.stats.matching import SITE_COLUMNS, STORE_INDEX
 from zgeno.store.locations import Location, StorageOptions, Url
-from zgeno.store.tables import Table, read_table, simplified
+from zgeno.store.tables import Table, read_table
+from zgeno.store.words import simplified
 from zgeno.variants import columns
 from zgeno.variants.sample_tables import SampleColumn, join_samples
 from zgeno.variants.schema import MISSING_TEXT, SAMPLES, VARIANTS

@@ -16,11 +16,10 @@ import pyarrow.compute as pc
 
 from zgeno.errors import InputError, examples
 from zgeno.kernels import Array
+from zgeno.store.words import MISSING_WORDS, PLINK_MISSING
 
 NUMBER, BOOLEAN, DATE, CATEGORY, TEXT = TYPES = "number", "boolean", "date", "category", "text"
 DATES = np.dtype("datetime64[us]")
-MISSING_WORDS = frozenset({"", ".", "na", "nan", "n/a", "#n/a", "null", "<na>", "nat"})
-PLINK_MISSING = -9
 
 _DECIMAL = r"^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)$"
 _NUMBER_LIKE = rf"{_DECIMAL}|^[-+\x{{2212}}<>($€£ ]*\d[\d.,'\x{{2019}}\pZ]*(e[+-]?\d+)?[%)€ ]*$"

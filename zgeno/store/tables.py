@@ -17,10 +17,11 @@ import pyarrow.compute as pc
 
 from zgeno.errors import InputError
 from zgeno.kernels import Array
-from zgeno.store.column_types import CATEGORY, MISSING_WORDS, NUMBER, PLINK_MISSING, TEXT, Column, arrow_cells
+from zgeno.store.column_types import CATEGORY, NUMBER, TEXT, Column, arrow_cells
 from zgeno.store.compression import GZIP_MAGIC, inflating, reporting_damage
 from zgeno.store.grids import HEAD_ROWS, Grid, read_sheet, split_text
 from zgeno.store.locations import Location, StorageOptions, Url
+from zgeno.store.words import PLINK_MISSING, SEXES, is_missing, phenotype_names, simplified
 
 TableSource: TypeAlias = Url | pd.DataFrame | pd.Series
 MAX_TABLE_BYTES = 1 << 32
@@ -56,8 +57,8 @@ class Table:
             declared = TEXT
         missing = [*missing, *[str(PLINK_MISSING), "NONE"] * self.is_plink]
         if self.is_plink and name == _PLINK_NAMES["sex"]:
-            codes = pc.index_in(pc.utf8_upper(cells), pa.array(["1", "2", "M", "F", "MALE", "FEMALE"]))
-            cells, declared = pc.add(pc.bit_wise_and(codes, 1), 1), declared or NUMBER
+            codes = pc.index_in(pc.utf8_lower(cells), pa.array(SEXES))
+            cells, declared = pa.array(SEXES.values()).take(codes), declared or NUMBER
         return Column(name, cells, self.name, self.lines, declared or self.types.get(place), missing, self.commas)
 
     def words(self, place: int) -> pa.LargeStringArray:
@@ -76,10 +77,6 @@ class Table:
         return next((own.index(heading) for heading in headings if heading in own), None)
 
 
-def simplified(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.casefold())
-
-
 def is_key_heading(heading: str) -> bool:
     return bool(_KEY.fullmatch(simplified(heading)))
 
@@ -90,7 +87,7 @@ def is_sample_heading(heading: str) -> bool:
 
 def is_number(word: str) -> bool:
     """Or the lack of one."""
-    return bool(_NUMBER.fullmatch(word)) or word.lower() in MISSING_WORDS
+    return bool(_NUMBER.fullmatch(word)) or is_missing(word)
 
 
 def read_table(
@@ -152,11 +149,6 @@ def find_column(names: Collection[str], wanted: str, owner: str) -> int | None:
         if found:
             return found[0]
     return None
-
-
-def phenotype_names(count: int) -> list[str]:
-    """For columns that have no heading."""
-    return [f"phenotype{number if number > 1 else ''}" for number in range(1, count + 1)]
 
 
 def _read_bytes(file: Location) -> bytes:

@@ -24,8 +24,9 @@ from zgeno.store.manifest import Entry
 from zgeno.store.metadata import SUBGROUP, ArraySpec
 from zgeno.store.plain_arrays import TYPE, date_attrs, dates_as_floats
 from zgeno.store.reading import Store, open_store
-from zgeno.store.tables import Table, TableSource, is_sample_heading, read_table, simplified
+from zgeno.store.tables import Table, TableSource, is_sample_heading, read_table
 from zgeno.store.updating import Update, update_store
+from zgeno.store.words import simplified
 from zgeno.variants import columns as dataset_columns
 from zgeno.variants import schema
 from zgeno.variants.dataset import build_dataset

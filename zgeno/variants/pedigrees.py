@@ -14,9 +14,10 @@ import xarray as xr
 from zgeno.errors import InputError, examples
 from zgeno.kernels import Array
 from zgeno.store import parallel
-from zgeno.store.column_types import PLINK_MISSING, TEXT
+from zgeno.store.column_types import TEXT
 from zgeno.store.locations import StorageOptions
-from zgeno.store.tables import read_table, simplified
+from zgeno.store.tables import read_table
+from zgeno.store.words import FEMALE, MALE, PLINK_MISSING, SEXES, UNKNOWN, simplified
 from zgeno.variants import columns
 from zgeno.variants import tallies as tl
 from zgeno.variants.parts import Part
@@ -24,11 +25,9 @@ from zgeno.variants.sample_tables import SampleColumn, SampleTable, join_samples
 
 log = logging.getLogger(__name__)
 
-UNKNOWN, MALE, FEMALE = range(3)  # as PLINK codes them
 FEMALE_BELOW, MALE_ABOVE = 0.2, 0.8  # of inbreeding on X
 LEAST_EXPECTED_HET = 10  # calls on X, below which that says too little
-_SEXES = {"1": MALE, "m": MALE, "male": MALE, "2": FEMALE, "f": FEMALE, "female": FEMALE}
-_SEXES |= dict.fromkeys(("0", "u", "unknown"), UNKNOWN)
+_SEXES = SEXES | dict.fromkeys(("0", "u", "unknown"), UNKNOWN)
 _HEADINGS = {
     "sex": ("sex", "gender"),
     "father": ("father", "fatherid", "pat", "paternalid", "sire"),

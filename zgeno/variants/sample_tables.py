@@ -18,16 +18,8 @@ from zgeno.kernels import Array
 from zgeno.store.column_types import BOOLEAN, CATEGORY, DATE, NUMBER, TEXT, Column, arrow_cells
 from zgeno.store.locations import StorageOptions
 from zgeno.store.plain_arrays import TYPE
-from zgeno.store.tables import (
-    Table,
-    TableSource,
-    find_column,
-    is_key_heading,
-    is_number,
-    phenotype_names,
-    read_table,
-    simplified,
-)
+from zgeno.store.tables import Table, TableSource, find_column, is_key_heading, is_number, read_table
+from zgeno.store.words import phenotype_names, simplified
 from zgeno.variants import columns
 from zgeno.variants.batch import require_distinct
 from zgeno.variants.schema import SAMPLE_ID, SAMPLES

@@ -26,6 +26,7 @@ from zgeno.kernels import Array
 from zgeno.store import parallel
 from zgeno.store.grids import HEAD_ROWS
 from zgeno.store.lines import TextFile
+from zgeno.store.words import simplified
 
 log = logging.getLogger(__name__)
 
@@ -137,7 +138,7 @@ def open_text(file: TextFile, format: str, options: Options) -> Source:
 
 def _named(cells: list[str], known: _Format) -> list[int] | None:
     """Where the columns that are needed lie, if these cells are headings that name them all."""
-    plain = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+    plain = list(map(simplified, cells))
     found = [[at for at, cell in enumerate(plain) if re.fullmatch(pattern, cell)] for pattern in known.headings]
     return [own[0] for own in found] if all(found) else None
 

@@ -20,6 +20,7 @@ from zgeno.store import parallel
 from zgeno.store.lines import TextFile
 from zgeno.store.locations import Location
 from zgeno.store.scanning import scan
+from zgeno.store.words import PLINK_MISSING, is_missing
 from zgeno.variants import schema
 from zgeno.variants.batch import Batch, Categories, Header, join_batches
 from zgeno.variants.formats.bare import bare_sites, dosage_batch, with_dosages
@@ -32,7 +33,7 @@ from zgeno.variants.formats.delimited import (
     leading_lines,
     separator_of,
 )
-from zgeno.variants.formats.fields import UNKNOWN_NUMBERS, Fields
+from zgeno.variants.formats.fields import Fields
 from zgeno.variants.formats.hints import Hints, sibling
 from zgeno.variants.formats.sample_lists import named_samples
 from zgeno.variants.formats.vcf_fields import with_dots_missing
@@ -121,9 +122,7 @@ def _find_rows(file: TextFile, codes: Codes) -> tuple[Delimited, list[str] | Non
 def _open_annotation(source: Location, scratch: Location) -> Delimited:
     (file,) = scan([source], scratch)
     separator, head = _head(file, 2, "a marker, its position and its chromosome")
-    while len(head) > 1 and not (
-        head[0][2][1][-1:].isdigit() or head[0][2][1].decode("latin1") in ("", *UNKNOWN_NUMBERS)
-    ):
+    while len(head) > 1 and not (head[0][2][1][-1:].isdigit() or is_missing(head[0][2][1].decode("latin1"))):
         head.pop(0)
     if (width := min(len(head[0][2]), max(_used_width(cells) for _, _, cells in head))) <= _CHROMOSOME:
         raise InputError(f"{file.name}, line {head[0][1]}: each line needs a marker, its position and its chromosome.")
@@ -134,7 +133,7 @@ def _places(annotation: Delimited, start: int, stop: int) -> Batch:
     parts = []
     for fields, _ in annotation.read(start, stop, annotation.width):
         codes, names = fields.strings(_CHROMOSOME).factorize()
-        names = [schema.MISSING_TEXT if name in (*UNKNOWN_NUMBERS, "-9") else name for name in names]
+        names = [schema.MISSING_TEXT if is_missing(name) or name == str(PLINK_MISSING) else name for name in names]
         columns = {schema.CONTIG: Categories(codes, names), schema.POSITION: fields.base_pairs(_POSITION)}
         if annotation.width > _CENTIMORGANS:
             columns[schema.CENTIMORGANS] = fields.centimorgans(_CENTIMORGANS)

@@ -9,9 +9,9 @@ import numpy as np
 from zgeno.codecs.strings import Strings
 from zgeno.errors import InputError
 from zgeno.kernels import Array, kernel
+from zgeno.store.words import is_missing
 from zgeno.variants.schema import MISSING_POSITION
 
-UNKNOWN_NUMBERS = ("NA", "na", "nan", "NaN", ".", "N/A", "n/a")
 NOT_A_NUMBER = np.iinfo(np.int64).min
 _ZERO, _MINUS, _PLUS = b"0-+"
 
@@ -49,10 +49,10 @@ class Fields:
         values = np.zeros(len(words))
         for code, word in enumerate(words):
             try:
-                values[code] = 0 if word in UNKNOWN_NUMBERS else float(word.replace(",", ".") if commas else word)
+                values[code] = 0 if is_missing(word) else float(word.replace(",", ".") if commas else word)
             except ValueError:
                 raise self.error(int(np.argmax(codes == code)), f"{what} is {word!r}, not a number.") from None
-        return values[codes], np.array([word in UNKNOWN_NUMBERS for word in words], bool)[codes]
+        return values[codes], np.array([is_missing(word) for word in words], bool)[codes]
 
     def base_pairs(self, column: int) -> Array:
         """Base pairs, or MISSING_POSITION for a negative number or an unknown one."""

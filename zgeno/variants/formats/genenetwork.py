@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
@@ -15,6 +14,7 @@ from zgeno.errors import InputError
 from zgeno.store.lines import TextFile
 from zgeno.store.locations import Location
 from zgeno.store.scanning import scan
+from zgeno.store.words import simplified
 from zgeno.variants import schema
 from zgeno.variants.batch import Batch, Categories, Header
 from zgeno.variants.formats.bare import bare_sites, dosage_batch, with_dosages
@@ -53,7 +53,7 @@ def _open(file: TextFile, hints: Hints) -> tuple[Header, GenoReader]:
 def _with_header(
     file: TextFile, record: int, separator: bytes, cells: list[str], said: dict[str, str], hints: Hints
 ) -> tuple[Header, GenoReader]:
-    headings = (re.sub(r"[\W_]", "", cell.lower()) for cell in cells[2:4])
+    headings = map(simplified, cells[2:4])
     columns = [_CHROMOSOME, _LOCUS, *takewhile({_CENTIMORGANS, _MEGABASES}.__contains__, headings)]
     if len(columns) == 2 or not (names := cells[len(columns) :]):
         raise InputError(f"{file.name}: after Chr and Locus, the header needs cM or Mb or both, and then the samples.")

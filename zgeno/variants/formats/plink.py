@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,12 +18,12 @@ from zgeno.store.scanning import scan
 from zgeno.variants import schema
 from zgeno.variants.batch import Batch, Categories, Header
 from zgeno.variants.formats.bare import bare_sites
-from zgeno.variants.formats.fields import UNKNOWN_NUMBERS, Fields
+from zgeno.variants.formats.fields import Fields
 from zgeno.variants.formats.hints import Hints
+from zgeno.variants.formats.sample_lists import read_fam
 
 SUFFIXES = (".bed", ".bim", ".fam")
 MAGIC = b"\x6c\x1b\x01"
-INDIVIDUAL = "sample_individual"  # the IID, where IIDs repeat and so cannot be the names
 BATCH_CALLS = 1 << 22
 _CHROMOSOME, _ID, _CENTIMORGANS, _POSITION, _ALT, _REF = range(6)
 
@@ -47,7 +47,7 @@ def open_filesets(
     texts = scan(members[1::3] + members[2::3], scratch)
     opened = []
     for bed, bim, fam in zip(beds, texts, texts[len(beds) :], strict=False):
-        header = _read_fam(fam)
+        header = replace(read_fam(fam), attrs={schema.PROVISIONAL_REF: True}, plink_codes=True)
         reader = PlinkReader(bed, bim, len(header.samples))
         if bed.size() != (expected := len(MAGIC) + bim.records * reader.row_bytes):
             raise InputError(
@@ -66,43 +66,6 @@ def member(source: Location | None, suffix: str) -> Location:
     cut = -4 if given.lower() in SUFFIXES else None
     suffix = suffix.upper() if cut and given.isupper() else suffix
     return Location(source.fs, source.path[:cut] + suffix, source.name[:cut] + suffix)
-
-
-def _read_fam(file: TextFile) -> Header:
-    rows: list[list[str]] = []
-    for number, line in file.numbered_lines():
-        try:
-            row = line.decode("utf-8-sig").split()
-        except UnicodeDecodeError:
-            raise InputError(f"{file.name}, line {number}: not UTF-8 text. Convert the file to UTF-8.") from None
-        if row and (len(row) < 5 or len(row) != len(rows[0] if rows else row)):
-            raise InputError(
-                f"{file.name}, line {number}: {len(row)} columns, but each line needs the same six or more, "
-                "separated by spaces or tabs: family, sample, father, mother, sex and phenotype."
-            )
-        if row and not rows and row[1].upper() == "IID":
-            raise InputError(f"{file.name}, line {number}: a .fam file has no header. Remove that line.")
-        rows += [row] if row else []
-    if not rows:
-        raise InputError(f"{file.name} lists no samples.")
-    family, sample, father, mother, sex, *phenotypes = (np.array(column, object) for column in zip(*rows, strict=True))
-    columns = {"sample_family": family, "sample_father": father, "sample_mother": mother}
-    columns["sample_sex"] = np.select(
-        [np.isin(sex, ["1", "M", "m"]), np.isin(sex, ["2", "F", "f"])], [1.0, 2.0], np.nan
-    )
-    for number, words in enumerate(phenotypes, 1):
-        known = ~np.isin(words, [*UNKNOWN_NUMBERS, "-9"])
-        try:
-            values = np.where(known, words, "nan").astype(float)
-            values[values == -9] = np.nan
-        except ValueError:
-            values = np.where(known, words, schema.MISSING_TEXT)
-        if known.any():
-            columns[f"sample_phenotype{number if number > 1 else ''}"] = values
-    names = sample
-    if len(set(sample)) < len(sample):
-        names, columns[INDIVIDUAL] = family + "_" + sample, sample
-    return Header(list(names), sample_columns=columns, attrs={schema.PROVISIONAL_REF: True}, plink_codes=True)
 
 
 @dataclass(frozen=True)

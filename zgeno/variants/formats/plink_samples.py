@@ -10,13 +10,13 @@ import xarray as xr
 
 from zgeno.errors import InputError, examples
 from zgeno.store.plain_arrays import TYPE
+from zgeno.store.words import PLINK_MISSING, SEXES, phenotype_names
 from zgeno.variants import columns, schema
-from zgeno.variants.formats.plink import INDIVIDUAL
+from zgeno.variants.formats.sample_lists import INDIVIDUAL
 
 log = logging.getLogger(__name__)
 
-NO_ONE, UNKNOWN = "0", "-9"
-_SEXES = {**dict.fromkeys(("1", "m", "male"), "1"), **dict.fromkeys(("2", "f", "female"), "2")}
+NO_ONE, UNKNOWN = "0", str(PLINK_MISSING)
 _PHENOTYPE = re.compile("sample_phenotype([1-9][0-9]{0,3})?")
 _HEADINGS = {
     "sample_family": "FID",
@@ -31,7 +31,7 @@ _CATEGORY = re.compile(r"[^\s\d.+-]\S*")  # PLINK 2 would take anything else for
 
 def fam_text(ds: xr.Dataset, names: list[str]) -> bytes:
     numbers = [int(found[1] or 1) for name in ds.variables if (found := _PHENOTYPE.fullmatch(str(name)))]
-    phenotypes = [f"sample_phenotype{number if number > 1 else ''}" for number in range(1, max(numbers, default=1) + 1)]
+    phenotypes = [f"sample_{name}" for name in phenotype_names(max(numbers, default=1))]
     table = {name: own for name, own in _pedigree(ds, names).items() if name != "sample_sid"}
     return _text(table | {name: _words(ds, name, len(names), UNKNOWN) for name in phenotypes})
 
@@ -78,7 +78,7 @@ def _pedigree(ds: xr.Dataset, names: list[str]) -> dict[str, list[str]]:
     table = {name: names if name == schema.SAMPLE_ID else _words(ds, name, len(names), NO_ONE) for name in _HEADINGS}
     rows = zip(names, table["sample_family"], _words(ds, INDIVIDUAL, len(names), ""), strict=True)
     table[schema.SAMPLE_ID] = [own if name == f"{family}_{own}" else name for name, family, own in rows]
-    table["sample_sex"] = [_SEXES.get(word.lower(), NO_ONE) for word in table["sample_sex"]]
+    table["sample_sex"] = [str(SEXES.get(word.lower(), NO_ONE)) for word in table["sample_sex"]]
     return table
 
 

@@ -9,17 +9,17 @@ import numpy as np
 
 from zgeno.errors import InputError, examples
 from zgeno.kernels import Array
+from zgeno.store.lines import TextFile
 from zgeno.store.locations import Location
 from zgeno.store.streams import blocks_of
+from zgeno.store.words import PLINK_MISSING, SEXES, is_missing, phenotype_names, simplified
 from zgeno.variants import schema
 from zgeno.variants.batch import Header, require_distinct
-from zgeno.variants.formats.fields import UNKNOWN_NUMBERS
-from zgeno.variants.formats.plink import INDIVIDUAL
 from zgeno.variants.numbers import parse_numbers
 
 _KEYS = {"fid": "family", "sid": "sid"}
 _IDS = ("iid", "id2", "id", "id1", "sample", "sampleid")
-_SEXES = {"1": 1.0, "m": 1.0, "male": 1.0, "2": 2.0, "f": 2.0, "female": 2.0}
+INDIVIDUAL = "sample_individual"  # the IID, where IIDs repeat and so cannot be the names
 
 
 def named_samples(given: Location | Sequence[str] | None, own: list[str] | None, count: int, owner: str) -> Header:
@@ -69,11 +69,43 @@ def read_samples(file: Location, count: int | None = None) -> Header:
         raise InputError(f"{table.name} has several columns and no header. Give one ID on each line, or a .fam file.")
     columns: dict[str, Array] = {}
     for place, heading in enumerate(table.header if table.is_plink else ()):
-        name = _KEYS.get(tables.simplified(heading), heading)
+        name = _KEYS.get(simplified(heading), heading)
         column = table.column(place, name, declared="text" if name in _KEYS.values() else None)
         if place != key and (len(column.known[0]) or name == "sex"):
             columns[name] = column.numbers() if column.type == "number" else _texts(column.labels())
     return _header(np.array(table.words(key or 0).to_pylist(), object), columns)
+
+
+def read_fam(file: TextFile) -> Header:
+    """The `.fam` file of a `.bed`, which must be as PLINK wrote it, and so needs no reader of tables."""
+    rows: list[list[str]] = []
+    for number, line in file.numbered_lines():
+        try:
+            row = line.decode("utf-8-sig").split()
+        except UnicodeDecodeError:
+            raise InputError(f"{file.name}, line {number}: not UTF-8 text. Convert the file to UTF-8.") from None
+        if row and (len(row) < 5 or len(row) != len(rows[0] if rows else row)):
+            raise InputError(
+                f"{file.name}, line {number}: {len(row)} columns, but each line needs the same six or more, "
+                "separated by spaces or tabs: family, sample, father, mother, sex and phenotype."
+            )
+        if row and not rows and row[1].upper() == "IID":
+            raise InputError(f"{file.name}, line {number}: a .fam file has no header. Remove that line.")
+        rows += [row] if row else []
+    if not rows:
+        raise InputError(f"{file.name} lists no samples.")
+    family, sample, father, mother, sex, *phenotypes = (np.array(column, object) for column in zip(*rows, strict=True))
+    columns = {"family": family, "father": father, "mother": mother, "sex": _sexes(sex)}
+    for name, words in zip(phenotype_names(len(phenotypes)), phenotypes, strict=True):
+        known = ~_missing(words) & (words != str(PLINK_MISSING))
+        try:
+            values = np.where(known, words, "nan").astype(float)
+            values[values == PLINK_MISSING] = np.nan
+        except ValueError:
+            values = np.where(known, words, schema.MISSING_TEXT)
+        if known.any():
+            columns[name] = values
+    return _header(sample, columns)
 
 
 def _has_types(rows: list[list[str]]) -> bool:
@@ -93,9 +125,9 @@ def _from_oxford(file: Location) -> Header:
     cells, key = np.array(rows[2:], object).reshape(-1, len(rows[0])).T, int(rows[0][1:2] in (["ID_2"], ["IID"]))
     columns = {"family": cells[0]} if key else {}
     for name, kind, words in zip(rows[0], rows[1], cells, strict=True):
-        unknown = np.isin(words, UNKNOWN_NUMBERS)
+        unknown = _missing(words)
         if name.lower() == "sex":
-            columns["sex"] = np.array([_SEXES.get(word.lower(), np.nan) for word in words])
+            columns["sex"] = _sexes(words)
         elif kind == "D" or name.lower() in ("father", "mother"):
             columns[name] = np.where(unknown, schema.MISSING_TEXT, words)
         elif kind != "0":
@@ -105,12 +137,20 @@ def _from_oxford(file: Location) -> Header:
     return _header(cells[key], columns)
 
 
+def _missing(words: Array) -> Array:
+    return np.fromiter(map(is_missing, words), bool)
+
+
+def _sexes(words: Array) -> Array:
+    return np.array([SEXES.get(word.lower(), np.nan) for word in words], float)
+
+
 def _texts(labels: Array) -> Array:
     return np.array([own or schema.MISSING_TEXT for own in labels], object)
 
 
 def _header(names: Array, columns: dict[str, Array]) -> Header:
-    """As from a `.fam` file, IDs that repeat are joined to their families."""
+    """IDs that repeat are joined to their families."""
     variables = {f"sample_{name}" + "_" * (f"sample_{name}" in schema.RESERVED): own for name, own in columns.items()}
     if len(set(names)) < len(names) and "family" in columns:
         names, variables[INDIVIDUAL] = columns["family"] + "_" + names, names
