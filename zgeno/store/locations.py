@@ -167,7 +167,8 @@ class Location:
         """As `create`, under any condition that object storage takes."""
         try:
             if self.is_local:
-                with self.fs.open(self.path, "xb") as file:
+                self.make_parent()
+                with open(self.path, "xb") as file:
                     file.write(data)
             else:
                 self.fs.pipe_file(self.path, data, **condition)
