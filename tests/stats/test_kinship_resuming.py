@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 
 import zgeno
+from tests.store.kills import assert_ever_less, work_left_by_kills
 from tests.zoo import calls_of, dataset_of
 from zgeno.stats import kinship_store
 from zgeno.stats.crews import Crew
@@ -57,6 +58,15 @@ def _scores(ds, seed):
 @pytest.mark.parametrize("method", ["gcta", "ibd", "beta"])
 def test_finished_tiles_are_kept(method, after_a_failure, stored):
     assert after_a_failure(stored(dataset_of(CALLS)), {"method": method, "min_maf": 0.1}) >= FINISHED
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_killed_writer_resumes(tmp_path, monkeypatch):
+    monkeypatch.setattr(Crew, "fits", lambda crew, need: False)
+    monkeypatch.setattr(kinship_store.Tiling, "fitting", lambda *_: kinship_store.Tiling.of(40, 3))
+    ds = dataset_of(CALLS)
+    steps = kinship_store, "_write_tile"
+    assert_ever_less(*work_left_by_kills(lambda store: zgeno.kinship(ds, store=store), tmp_path, 6, steps))
 
 
 def test_a_damaged_tile_is_made_again(after_a_failure):

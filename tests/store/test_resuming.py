@@ -3,7 +3,6 @@
 import errno
 import json
 import logging
-import multiprocessing
 import os
 import random
 import signal
@@ -17,6 +16,7 @@ import pytest
 import zarr
 
 import zgeno
+from tests.store.kills import count_steps, files_of, killed_at, steps_of
 from tests.zoo import random_vcf
 from zgeno import StoreError
 from zgeno.store import claims
@@ -39,54 +39,6 @@ def source(tmp_path, tiny):
 
 
 FIELDS = "AD,DB,INFO/NEW"
-
-
-def files_of(store):
-    """All but the root, which has the time and the generation."""
-    found = {str(path.relative_to(store)): path.read_bytes() for path in store.rglob("*") if path.is_file()}
-    del found["zarr.json"]
-    return found
-
-
-def count_steps(monkeypatch, action):
-    """Call `action` with the number of each change to the file system, just before the change."""
-    steps = []
-
-    def counted(function):
-        def step(*arguments, **options):
-            steps.append(None)
-            action(len(steps))
-            return function(*arguments, **options)
-
-        return step
-
-    for owner, name in (
-        (Location, "write"),
-        (Location, "create"),
-        (Location, "remove"),
-        (os, "replace"),
-        (os, "rename"),
-    ):
-        monkeypatch.setattr(owner, name, counted(getattr(owner, name)))
-    return steps
-
-
-def killed_at(point, job):
-    def child():
-        count_steps(pytest.MonkeyPatch(), lambda step: step == point and os.kill(os.getpid(), signal.SIGKILL))
-        job()
-
-    process = multiprocessing.get_context("fork").Process(target=child)
-    process.start()
-    process.join(120)
-    assert process.exitcode == -signal.SIGKILL
-
-
-def steps_of(job):
-    with pytest.MonkeyPatch.context() as patch:
-        steps = count_steps(patch, lambda step: None)
-        job()
-    return len(steps)
 
 
 def encoded_stripes(monkeypatch):

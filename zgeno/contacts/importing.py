@@ -6,6 +6,7 @@ import logging
 import os
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -17,12 +18,13 @@ from zgeno.contacts.formats import cool, hic, sparse
 from zgeno.contacts.formats.source import Options, Piece, Source, Tally, Triangles
 from zgeno.contacts.levels import Level
 from zgeno.contacts.runs import Run
-from zgeno.contacts.writing import Writer, compressor_for
+from zgeno.contacts.writing import Sorted, Writer, compressor_for
 from zgeno.errors import InputError, examples
 from zgeno.store import parallel, scanning
 from zgeno.store.locations import Location, StorageOptions, Url
-from zgeno.store.streams import name_of, sources_of
-from zgeno.store.writing import create_store
+from zgeno.store.manifest import digest_of
+from zgeno.store.streams import is_stream, name_of, sources_of, stamps_of
+from zgeno.store.writing import Draft, create_store
 
 log = logging.getLogger(__name__)
 
@@ -88,16 +90,19 @@ def import_contacts(
     options = replace(options, columns=columns, zero_based=zero_based, symmetric=symmetric)
     files = _inputs(inputs, format, store, storage_options)
     names = [os.path.basename(own.name) for own in files]
-    with create_store(store, [schema.KIND, names], overwrite, storage_options) as draft, ExitStack() as stack:
+    formats = [(own.format, own.group) for own in files]
+    job = [schema.KIND, names, formats, options.resolutions, columns, zero_based, symmetric, compressor]
+    with create_store(store, job, overwrite, storage_options, _state(files, options)) as draft, ExitStack() as stack:
         opened = [_open(own, options, draft.scratch / f"input{at}", stack) for at, own in enumerate(files)]
         by_resolution = [{source.level.resolution: source for source in sources} for sources in opened]
         writer = Writer(draft, compressor)
         writer.put_genome(genome := opened[0][0].level.bins)
         for shared in levels.shared_resolutions(names, [list(own) for own in by_resolution]):
-            level, pixels = _summed([own[shared] for own in by_resolution], draft.scratch)
+            sources = [own[shared] for own in by_resolution]
+            level = _summed(sources, [True] * len(sources))  # only their pixels can tell their symmetry
             if genome and level.bins and not genome.same_genome(level.bins):
                 raise InputError(f"The resolutions of {names[0]} differ in their chromosomes. Choose one.")
-            writer.put_level(level, pixels)
+            writer.put_level(level, partial(_sorted, sources))
         writer.commit(names)
     log.info("Imported %s into %s.", writer.described(), Location.of(store, storage_options).name)
 
@@ -139,6 +144,13 @@ def _inputs(given: Any, format: str | None, store: Url, storage_options: Storage
     return found
 
 
+def _state(files: list[_Input], options: Options) -> list[Any] | None:
+    """What changes when an input or the genome does. A matrix in memory has nothing of the kind."""
+    stamps, bins = stamps_of([None if own.format == _MATRIX else own.file for own in files]), options.bins
+    edges = bins and [bins.names, bins.size, *(digest_of(own.tobytes()) for own in (bins.lengths, *bins.edges))]
+    return stamps and [stamps, options.sizes, edges]
+
+
 def _open(given: _Input, options: Options, scratch: Location, stack: ExitStack) -> list[Source]:
     name, format, file, group = given
     if format == _MATRIX:
@@ -147,7 +159,7 @@ def _open(given: _Input, options: Options, scratch: Location, stack: ExitStack) 
         from zgeno.contacts.formats import text
 
         return [text.open_text(scanning.scan([file], scratch)[0], format, options)]
-    if scanning.is_stream(file):
+    if is_stream(file):
         raise InputError(f"A .{format} file cannot be read from {name}. Save it as a file first.")
     if format != "npz" and replace(options, resolutions=None) != Options():
         raise InputError(
@@ -162,23 +174,36 @@ def _open(given: _Input, options: Options, scratch: Location, stack: ExitStack) 
     return [replace(source, is_portable=False) for source in _BINARY[format](path, group, name, options)]
 
 
-def _summed(sources: list[Source], scratch: Location) -> tuple[Level, list[Run]]:
-    read = [_read(source, scratch) for source in sources]
-    level = levels.summed([own for own, _ in read], [source.name for source in sources])
-    return level, runs.merged(scratch, [run for _, own in read for run in own])
+def _summed(sources: list[Source], symmetries: list[bool]) -> Level:
+    found = [replace(source.level, symmetric=own) for source, own in zip(sources, symmetries, strict=True)]
+    return levels.summed(found, [source.name for source in sources])
 
 
-def _read(source: Source, scratch: Location) -> tuple[Level, list[Run]]:
-    """A source's pixels in both triangles."""
+def _sorted(sources: list[Source], scratch: Draft) -> Sorted:
+    """The runs on the way to the last ones are removed only once those have a receipt."""
+
+    def sort() -> tuple[list[Run], Any]:
+        read = [_read(source, number, scratch) for number, source in enumerate(sources)]
+        symmetric = _summed(sources, [own.symmetric for own in read]).symmetric
+        warnings = [warning for own in read for warning in own.warnings]
+        return runs.merged(scratch, [run for own in read for run in own.runs]), [symmetric, warnings]
+
+    found, shown = runs.once(scratch, "sorted", sort)
+    runs.keep_only(scratch, found)
+    return Sorted(found, *shown)
+
+
+def _read(source: Source, number: int, scratch: Draft) -> Sorted:
+    """A source's pixels in both triangles. The runs may still overlap."""
     run = partial(parallel.run, label="Reading") if source.is_portable else parallel.run_here
-    results = run(partial(_read_piece, scratch), source.pieces)
-    _report(source, [tally for _, tally in results])
+    results = run(partial(_read_piece, scratch, [number, len(source.pieces)]), list(enumerate(source.pieces)))
+    warnings = _warnings(source, [tally for _, tally in results])
     level, found = source.level, [run for own, _ in results for run in own]
     if source.triangles in (Triangles.ONE_OR_BOTH, Triangles.ANY):
         found = runs.merged(scratch, found)
         has_both, are_alike = runs.triangles(found, level.bits)
         if are_alike or source.triangles is Triangles.ANY:
-            return replace(level, symmetric=are_alike), found
+            return Sorted(found, are_alike, warnings)
         if has_both:
             raise InputError(
                 f"{source.name} has pixels on both sides of the diagonal, which do not mirror each other. "
@@ -186,26 +211,30 @@ def _read(source: Source, scratch: Location) -> tuple[Level, list[Run]]:
             )
     if source.triangles is not Triangles.AS_GIVEN:
         found += runs.mirrored(scratch, found, level.bits)
-    return level, found
+    return Sorted(found, level.symmetric, warnings)
 
 
-def _read_piece(scratch: Location, piece: Piece) -> tuple[list[Run], Tally]:
-    return runs.sort_into_runs(scratch, piece(tally := Tally())), tally
+def _read_piece(scratch: Draft, task: object, piece: tuple[int, Piece]) -> tuple[list[Run], Tally]:
+    def read() -> tuple[list[Run], Any]:
+        found = runs.sort_into_runs(scratch, piece[1](tally := Tally()))
+        return found, [tally.records, tally.dropped, sorted(tally.unknown)]
+
+    found, (records, dropped, unknown) = runs.once(scratch, [task, piece[0]], read)
+    return found, Tally(records, Counter(dropped), set(unknown))
 
 
-def _report(source: Source, tallies: list[Tally]) -> None:
+def _warnings(source: Source, tallies: list[Tally]) -> list[str]:
     total = Tally(sum(own.records for own in tallies))
     for own in tallies:
         total.dropped += own.dropped
         total.unknown |= own.unknown
     if not total.dropped:
-        return
+        return []
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(total.dropped.items()))
     unknown = f" Unknown: {examples(sorted(total.unknown))}." if total.unknown else ""
     said = f"{total.dropped.total():,} of the {total.records:,} records of {source.name}: {reasons}.{unknown}"
     if 2 * total.dropped.total() <= total.records:
-        log.warning("Dropped %s", said)
-        return
+        return [f"Dropped {said}"]
     known = examples(source.level.bins.names if source.level.bins else ())
     raise InputError(
         f"Would drop {said} That is most of them. Check that the chromosomes are named as {known} are, and that "

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,11 @@ from zgeno.contacts import schema
 from zgeno.contacts.sorting import Pixels
 from zgeno.kernels import Array, offsets_from
 from zgeno.store import fetching, parallel
+from zgeno.store.claims import fingerprint
 from zgeno.store.locations import Location
+from zgeno.store.manifest import Entry
+from zgeno.store.receipts import Finished
+from zgeno.store.writing import Draft
 
 RUN_PIXELS = 1 << 22  # that a task sorts at once
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -23,7 +28,8 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    file: Location
+    root: Location
+    entry: Entry
     firsts: Array  # the first key of each chunk
     last: int
     offsets: Array  # of the chunks, in pixels
@@ -47,7 +53,7 @@ class Run:
         first, stop = max(0, int(np.searchsorted(starts, low, "right")) - 1), int(np.searchsorted(starts, high))
         fields, values = len(self.extremes), []
         places = self.places[first * fields : stop * fields + 1]
-        data = memoryview(self.file.read(int(places[0]), int(places[-1])))
+        data = memoryview((self.root / self.entry.key).read(int(places[0]), int(places[-1])))
         chunks = [codec.parse(data[start:end]) for start, end in pairwise((places - places[0]).tolist())]
         for field, extremes in enumerate(self.extremes):
             keys, own = codec.decode(chunks[field::fields], int(np.diff(self.offsets[first : stop + 1]).max()))
@@ -55,7 +61,31 @@ class Run:
         return int(self.offsets[first]), Pixels(keys, values)
 
 
-def write_run(scratch: Location, batches: Iterable[Pixels]) -> list[Run]:
+def once(scratch: Draft, task: object, work: Callable[[], tuple[list[Run], Any]]) -> tuple[list[Run], Any]:
+    """As `Draft.once`, for work that gives runs and a result."""
+
+    def described() -> Finished:
+        runs, result = work()
+        indices = [[run.firsts, run.last, run.offsets, run.places, run.extremes] for run in runs]
+        return [run.entry for run in runs], [indices, result]
+
+    entries, (indices, result) = scratch.once(task, described)
+    return [Run(scratch.root, entry, *index) for entry, index in zip(entries, indices, strict=True)], result
+
+
+def each_once(
+    scratch: Draft, task: object, function: Callable[[Any], list[Run]], items: Sequence[Any], label: str
+) -> list[Run]:
+    """The runs of a task for each item. `task` must tell the function and the items from all others."""
+    found = parallel.run(partial(_on_numbered, scratch, fingerprint(task), function), list(enumerate(items)), label)
+    return list(chain.from_iterable(found))
+
+
+def _on_numbered(scratch: Draft, task: object, function: Callable[[Any], list[Run]], item: Any) -> list[Run]:
+    return once(scratch, [task, item[0]], lambda: (function(item[1]), None))[0]
+
+
+def write_run(scratch: Draft, batches: Iterable[Pixels]) -> list[Run]:
     """One run from sorted batches that follow one another, or none if they are empty."""
     chunks: list[bytes] = []
     firsts, sizes, extremes, last = [], [], [], 0
@@ -67,13 +97,12 @@ def write_run(scratch: Location, batches: Iterable[Pixels]) -> list[Run]:
         last = int(keys[-1])
     if not chunks:
         return []
-    file, places = scratch / uuid.uuid4().hex, offsets_from(np.array(list(map(len, chunks))))
-    file.write(b"".join(chunks))
+    entry, places = scratch.put(uuid.uuid4().hex, b"".join(chunks)), offsets_from(np.array(list(map(len, chunks))))
     bounds = [np.concatenate(own) for own in zip(*extremes, strict=True)]
-    return [Run(file, np.concatenate(firsts), last, offsets_from(np.concatenate(sizes)), places, bounds)]
+    return [Run(scratch.root, entry, np.concatenate(firsts), last, offsets_from(np.concatenate(sizes)), places, bounds)]
 
 
-def sort_into_runs(scratch: Location, batches: Iterable[Pixels]) -> list[Run]:
+def sort_into_runs(scratch: Draft, batches: Iterable[Pixels]) -> list[Run]:
     """Runs from batches in any order."""
     runs: list[Run] = []
     held: list[Pixels] = []
@@ -88,12 +117,14 @@ def sort_into_runs(scratch: Location, batches: Iterable[Pixels]) -> list[Run]:
     return runs
 
 
-def mirrored(scratch: Location, runs: Sequence[Run], bits: int) -> list[Run]:
+def mirrored(scratch: Draft, runs: Sequence[Run], bits: int) -> list[Run]:
     """The images of the pixels that lie off the diagonal."""
-    return list(chain.from_iterable(parallel.run(partial(_mirror, scratch, bits), runs, "Mirroring")))
+    return each_once(
+        scratch, ["mirror", [run.entry for run in runs]], partial(_mirror, scratch, bits), runs, "Mirroring"
+    )
 
 
-def _mirror(scratch: Location, bits: int, run: Run) -> list[Run]:
+def _mirror(scratch: Draft, bits: int, run: Run) -> list[Run]:
     found = run.by_places()
     rows, columns = found.places(bits)
     found = Pixels.at(columns, rows, bits, found.values).take(rows != columns)
@@ -120,8 +151,8 @@ def _sides(bits: int, run: Run) -> list[tuple[int, int]]:
     return [(int(side.sum()), int(hashes[side].sum())) for side in (rows < columns, rows > columns)]
 
 
-def merged(scratch: Location, runs: list[Run]) -> list[Run]:
-    """Runs that follow one another and hold the sum of the given ones, which are used up."""
+def merged(scratch: Draft, runs: list[Run]) -> list[Run]:
+    """Runs that follow one another and hold the sum of the given ones."""
     runs = sorted(runs, key=lambda run: run.firsts[0])
     if all(run.last < following.firsts[0] for run, following in pairwise(runs)):
         return runs
@@ -129,16 +160,15 @@ def merged(scratch: Location, runs: list[Run]) -> list[Run]:
     order = np.argsort(firsts)
     opens = np.diff(np.cumsum(sizes[order]) // RUN_PIXELS, prepend=0) > 0
     bounds = sorted({0, *firsts[order][opens].tolist(), max(run.last for run in runs) + 1})
-    bands = parallel.run(partial(_merge_band, scratch, runs), list(pairwise(bounds)), "Sorting")
-    discard(runs)
-    return list(chain.from_iterable(bands))
+    task = ["merge", [run.entry for run in runs]]
+    return each_once(scratch, task, partial(_merge_band, scratch, runs), list(pairwise(bounds)), "Sorting")
 
 
-def _merge_band(scratch: Location, runs: list[Run], band: tuple[int, int]) -> list[Run]:
+def _merge_band(scratch: Draft, runs: list[Run], band: tuple[int, int]) -> list[Run]:
     reads = [partial(run.by_keys, *band) for run in runs if run.firsts[0] < band[1] and run.last >= band[0]]
     if not reads:
         return []
-    return write_run(scratch, [Pixels.joined(fetching.together(reads, scratch.is_distant)).summed()])
+    return write_run(scratch, [Pixels.joined(fetching.together(reads, scratch.root.is_distant)).summed()])
 
 
 def read_in_order(runs: Sequence[Run], start: int, stop: int, step: int) -> Iterator[Pixels]:
@@ -150,5 +180,7 @@ def read_in_order(runs: Sequence[Run], start: int, stop: int, step: int) -> Iter
         yield Pixels.joined([runs[n].by_places(first - offsets[n], end - offsets[n]) for n in numbers])
 
 
-def discard(runs: Sequence[Run]) -> None:
-    fetching.together([run.file.remove for run in runs], any(run.file.is_distant for run in runs))
+def keep_only(scratch: Draft, runs: Sequence[Run]) -> None:
+    """Remove all other runs, and any that a dead writer left."""
+    kept = {f"{scratch.root.path}/{run.entry.key}" for run in runs}
+    scratch.root.remove_files(set(scratch.root.fs.find(scratch.root.path, maxdepth=1)) - kept)

@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import chain
 
 import numpy as np
 
@@ -16,14 +15,14 @@ from zgeno.contacts.levels import Level
 from zgeno.contacts.runs import Run
 from zgeno.contacts.sorting import Pixels
 from zgeno.contacts.stored import Matrix, cuts
-from zgeno.contacts.writing import Writer, compressor_for
+from zgeno.contacts.writing import Sorted, Writer, compressor_for
 from zgeno.errors import InputError
 from zgeno.kernels import Array, kernel
 from zgeno.store import parallel
 from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.store.reading import Store, open_store
 from zgeno.store.updating import update_store
-from zgeno.store.writing import create_store
+from zgeno.store.writing import Draft, create_store
 
 log = logging.getLogger(__name__)
 
@@ -57,8 +56,9 @@ def merge_contacts(
         raise InputError("Give a list of one or more stores.")
     opened = [open_store(url, schema.KIND, storage_options) for url in stores]
     names = [own.root.basename for own in opened]
-    with create_store(store, [schema.KIND, names], overwrite, storage_options) as draft:
-        _put_sums(writer := Writer(draft, compressor), opened, resolution)
+    job = [schema.KIND, names, wanted := _parsed(resolution), compressor]
+    with create_store(store, job, overwrite, storage_options, [own.generation for own in opened]) as draft:
+        _put_sums(writer := Writer(draft, compressor), opened, wanted)
         writer.commit(names, opened)
     log.info("Wrote %s to %s.", writer.described(), Location.of(store, storage_options).name)
 
@@ -116,14 +116,16 @@ def zoomify(
     >>> zgeno.zoomify("hic.zarr", ["20kb", "100kb"], output="zoomed.zarr")
     [10000, 20000, 100000]
     """
+    wanted = _parsed(resolutions)
     if output is None:
         with update_store(store, storage_options, schema.KIND) as update:
-            held = _put_coarser(writer := Writer.adding_to(update.store, update.draft), update.store, resolutions)
+            held = _put_coarser(writer := Writer.adding_to(update.store, update.draft), update.store, wanted)
             update.add(writer.specs, writer.entries, writer.groups)
     else:
         opened = open_store(store, schema.KIND, storage_options)
-        with create_store(output, [schema.KIND, opened.root.basename], overwrite, storage_options) as draft:
-            held = _put_coarser(writer := Writer.adding_to(opened, draft), opened, resolutions)
+        job = [schema.KIND, opened.root.basename, wanted]
+        with create_store(output, job, overwrite, storage_options, opened.generation) as draft:
+            held = _put_coarser(writer := Writer.adding_to(opened, draft), opened, wanted)
             _put_sums(writer, [opened], None)
             writer.commit([opened.root.basename], [opened])
     log.info(
@@ -132,19 +134,23 @@ def zoomify(
     return held
 
 
-def _put_sums(writer: Writer, stores: list[Store], wanted: Resolutions) -> None:
+def _parsed(resolutions: Resolutions) -> list[int] | None:
+    return None if resolutions is None else schema.parse_resolutions(resolutions)
+
+
+def _put_sums(writer: Writer, stores: list[Store], wanted: list[int] | None) -> None:
     names, held = [own.root.name for own in stores], list(map(schema.resolutions_in, stores))
-    for resolution in levels.shared_resolutions(names, held) if wanted is None else schema.parse_resolutions(wanted):
+    for resolution in wanted or levels.shared_resolutions(names, held):
         parts = [Matrix(own, resolution) for own in stores]
         level = levels.summed([replace(own.level, columns=own.read_bin_columns()) for own in parts], names)
-        writer.put_level(level, _sum(writer.draft.scratch, parts, level, None))
+        writer.put_level(level, partial(_sum, parts, level, None))
         if len(parts) == 1:
             for path, column in parts[0].read_expected().items():
                 writer.put_table(path, "distances", column)
     writer.put_genome(level.bins)
 
 
-def _put_coarser(writer: Writer, store: Store, wanted: Resolutions) -> list[int]:
+def _put_coarser(writer: Writer, store: Store, wanted: list[int] | None) -> list[int]:
     """Each resolution is made from the coarsest before it that divides it."""
     matrices = {own: Matrix(store, own) for own in schema.resolutions_in(store)}
     known = {resolution: matrix.level for resolution, matrix in matrices.items()}
@@ -153,7 +159,7 @@ def _put_coarser(writer: Writer, store: Store, wanted: Resolutions) -> list[int]
         raise InputError(f"{store.root.name} has no chromosomes, and so no bins to join.")
     span = int(finest.bins.lengths.sum()) if finest.bins.size else len(finest.bins) * finest.resolution
     doubled = [finest.resolution << step for step in range(1, (-(-span // _TILE) // finest.resolution).bit_length())]
-    resolutions = [own for own in (doubled if wanted is None else schema.parse_resolutions(wanted)) if own not in known]
+    resolutions = [own for own in wanted or doubled if own not in known]
     if wrong := [own for own in resolutions if all(own % base for base in known)]:
         raise InputError(
             f"{wrong[0]} is no multiple of a resolution of {store.root.name}: {', '.join(map(str, known))}."
@@ -166,12 +172,12 @@ def _put_coarser(writer: Writer, store: Store, wanted: Resolutions) -> list[int]
             )
         bins, mapping = (known[base].bins or finest.bins).coarsened(resolution // base)
         level = known[resolution] = replace(known[base], resolution=resolution, shape=(len(bins), len(bins)), bins=bins)
-        writer.put_level(level, _sum(writer.draft.scratch, [matrices[base]], level, mapping))
+        writer.put_level(level, partial(_sum, [matrices[base]], level, mapping))
     return sorted(known)
 
 
-def _sum(scratch: Location, parts: list[Matrix], level: Level, mapping: Array | None) -> list[Run]:
-    """Runs that follow one another. `mapping` gives the new bin of each old one."""
+def _sum(parts: list[Matrix], level: Level, mapping: Array | None, scratch: Draft) -> Sorted:
+    """`mapping` gives the new bin of each old one."""
     rows = parts[0].level.shape[0]
     firsts = np.arange(rows + 1) if mapping is None else np.searchsorted(mapping, np.arange(level.shape[0] + 1))
     offsets = reduce(np.add, (own.offsets.between(0, rows)[firsts] for own in parts))
@@ -179,11 +185,11 @@ def _sum(scratch: Location, parts: list[Matrix], level: Level, mapping: Array | 
     bounds = np.array([0, *(stop for _, stop in steps)])
     share = min(runs.RUN_PIXELS, max(STEP_PIXELS, int(offsets[-1]) // parallel.worker_count() + 1))
     bands = [[range(*firsts[list(step)]) for step in steps[a:b]] for a, b in cuts(offsets[bounds], share)]
-    found = parallel.run(partial(_sum_band, scratch, parts, level.bits, mapping), bands, "Summing")
-    return list(chain.from_iterable(found))
+    add = partial(_sum_band, scratch, parts, level.bits, mapping)
+    return Sorted(runs.each_once(scratch, share, add, bands, "Summing"), level.symmetric)
 
 
-def _sum_band(scratch: Location, parts: list[Matrix], bits: int, mapping: Array | None, band: list[range]) -> list[Run]:
+def _sum_band(scratch: Draft, parts: list[Matrix], bits: int, mapping: Array | None, band: list[range]) -> list[Run]:
     def pixels_of(matrix: Matrix, rows: range) -> Iterator[Pixels]:
         for (part, found), *others in zip(
             *(matrix.batches(rows, field=own) for own in matrix.level.fields), strict=True

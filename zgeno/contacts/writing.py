@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -25,18 +26,22 @@ from zgeno.store.metadata import ArraySpec, Encoding
 from zgeno.store.offsets import offsets_spec
 from zgeno.store.profiles import PORTABLE, Profile
 from zgeno.store.reading import Store
+from zgeno.store.receipts import Finished
 from zgeno.store.writing import Draft, describe
+
+log = logging.getLogger(__name__)
 
 _PAIR = "column_and_count"
 _TABLE_CHUNK = 1 << 20
 _STEP_CHUNKS = 32  # that are coded at once, so that their pixels stay in cache
 
 
-class _Shard(NamedTuple):
-    entries: list[Entry]
-    rows: Array  # that have pixels in it
-    lengths: Array
-    total: float  # of the counts, taking a pixel and its mirror image once
+class Sorted(NamedTuple):
+    """A matrix as runs, and what making them has shown."""
+
+    runs: list[Run]
+    symmetric: bool
+    warnings: Sequence[str] = ()
 
 
 @dataclass
@@ -78,36 +83,48 @@ class Writer:
         self.specs.append(spec := replace(spec, attrs=attrs))
         self.entries += write_array(self.draft, spec, values)
 
-    def put_level(self, level: Level, runs: Sequence[Run]) -> None:
-        """Write a matrix from runs that follow one another, which are used up."""
-        path, size = partial(schema.path_of, level.resolution), sum(map(len, runs))
+    def put_level(self, level: Level, sort: Callable[[Draft], Sorted]) -> None:
+        """Write a matrix. Unless a dead writer has, `sort` puts runs that follow one another in a scratch draft."""
+        path = partial(schema.path_of, level.resolution)
+        scratch = self.draft.within_scratch(f"runs{level.resolution}")
+        edges = offsets_spec(path(schema.OFFSETS), "row_edges", level.shape[0], self.compressor)
+        entries, (symmetric, types, size, total, warnings) = self.draft.once(
+            level.resolution, lambda: self._put_pixels(level, edges, sort(scratch))
+        )
+        scratch.root.remove()
+        for warning in warnings:
+            log.warning("%s", warning)
+        self.entries += entries
+        self.specs += [*self._pixel_specs(level, {name: np.dtype(own) for name, own in types}, size), edges]
+        uneven = zip(schema.COORDINATES, level.bins.edges if level.bins else (), strict=False)
+        for name, column in ({name: Column(own, {}) for name, own in uneven} | level.columns).items():
+            self.put_table(path(schema.BINS, name), "bins", column)
+        self.groups[path()] = {
+            "shape": list(level.shape),
+            "bin_size": level.bins.size if level.bins else None,
+            "symmetric": symmetric,
+            "fields": types,
+            "sum": total if np.isfinite(float(total)) else None,
+            "attributes": level.attrs,
+        }
+
+    def _put_pixels(self, level: Level, edges: ArraySpec, found: Sorted) -> Finished:
+        runs, symmetric, warnings = found
         fields = {
             name: _settled(dtype, [run.extremes[number] for run in runs])
             for number, (name, dtype) in enumerate(level.fields.items())
         }
-        specs = self._pixel_specs(level, fields, size)
-        write = partial(_write_shard, self.draft, specs, list(fields.values()), level.bits, level.symmetric, runs)
-        shards = parallel.run(write, range(-(-size // (schema.CHUNK * schema.SHARD))), "Writing")
-        sorted_runs.discard(runs)
-        offsets = np.zeros(level.shape[0] + 1, np.int64)
-        for shard in shards:
-            offsets[shard.rows + 1] += shard.lengths
-            self.entries += shard.entries
-        edges = offsets_spec(path(schema.OFFSETS), "row_edges", level.shape[0], self.compressor)
-        self.entries += write_array(self.draft, edges, np.cumsum(offsets, out=offsets))
-        self.specs += [*specs, edges]
-        uneven = zip(schema.COORDINATES, level.bins.edges if level.bins else (), strict=False)
-        for name, column in ({name: Column(own, {}) for name, own in uneven} | level.columns).items():
-            self.put_table(path(schema.BINS, name), "bins", column)
-        total = sum(shard.total for shard in shards)
-        self.groups[path()] = {
-            "shape": list(level.shape),
-            "bin_size": level.bins.size if level.bins else None,
-            "symmetric": level.symmetric,
-            "fields": [[name, dtype.name] for name, dtype in fields.items()],
-            "sum": total if np.isfinite(float(total)) else None,
-            "attributes": level.attrs,
-        }
+        specs = self._pixel_specs(level, fields, size := sum(map(len, runs)))
+        write = partial(_write_shard, self.draft, specs, list(fields.values()), level.bits, symmetric, runs)
+        numbers = range(-(-size // (schema.CHUNK * schema.SHARD)))
+        entries, offsets, total = [], np.zeros(level.shape[0] + 1, np.int64), 0
+        shards = parallel.run(partial(_once, self.draft, level.resolution, write), numbers, "Writing")
+        for own, (rows, lengths, counted) in shards:
+            offsets[rows + 1] += lengths
+            entries += own
+            total += counted
+        entries += write_array(self.draft, edges, np.cumsum(offsets, out=offsets))
+        return entries, [symmetric, [[name, dtype.name] for name, dtype in fields.items()], size, total, warnings]
 
     def _pixel_specs(self, level: Level, fields: dict[str, np.dtype], size: int) -> list[ArraySpec]:
         (_, count), *others = fields.items()
@@ -143,6 +160,10 @@ def _settled(declared: np.dtype | None, extremes: list[Array]) -> np.dtype:
     return next(own.newbyteorder("=") for own in candidates if (found.astype(own) == found).all())
 
 
+def _once(draft: Draft, resolution: int, write: Callable[[int], Finished], number: int) -> Finished:
+    return draft.once([resolution, number], partial(write, number))
+
+
 def _write_shard(
     draft: Draft,
     specs: list[ArraySpec],
@@ -151,7 +172,8 @@ def _write_shard(
     symmetric: bool,
     runs: Sequence[Run],
     number: int,
-) -> _Shard:
+) -> Finished:
+    """The result is the rows that it has pixels of, how many of each, and their total without mirror images."""
     size, start = specs[0].chunks[0], number * specs[0].chunks[0] * specs[0].shard
     stop = min(start + size * specs[0].shard, specs[0].shape[0])
     chunks: list[list[bytes | None]] = [[] for _ in specs]
@@ -171,7 +193,7 @@ def _write_shard(
         total += _total(values[0][columns >= rows] if symmetric else values[0])
         done, last = done + len(rows), rows[-1]
     entries = [draft.put_shard(spec, number, own) for spec, own in zip(specs, chunks, strict=True)]
-    return _Shard(entries, np.concatenate(listed), np.diff(np.concatenate(starts), append=done), total)
+    return entries, [np.concatenate(listed), np.diff(np.concatenate(starts), append=done), total]
 
 
 def _total(counts: Array) -> Any:

@@ -30,7 +30,8 @@ def copy_sequences(
     """
     coding = schema.Coding.of(codecs, compressor, level, chunk_size)
     columns = open_sequences(store, storage_options=storage_options).columns
-    with create_store(output, [columns.store.generation, repr(coding)], overwrite, storage_options) as draft:
+    job = [schema.KIND, columns.store.root.basename, repr(coding)]
+    with create_store(output, job, overwrite, storage_options, columns.store.generation) as draft:
         writer = Writer(draft, coding)
         writer.write(columns.pieces(), "Copying")
         inputs = columns.store.attrs["zgeno"]["provenance"]["inputs"]

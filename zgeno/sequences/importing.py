@@ -65,7 +65,8 @@ def import_sequences(
     sources = streams.sources_of(inputs, store, storage_options)
     files = [os.path.basename(streams.name_of(source)) for source in sources]
     parser = Parser(names.parse_option(format)[0])
-    with create_store(store, [schema.KIND, files, repr(coding)], overwrite, storage_options) as draft:
+    job = [schema.KIND, files, repr(coding)]
+    with create_store(store, job, overwrite, storage_options, streams.stamps_of(sources)) as draft:
         writer = Writer(draft, coding)
         with closing(_arrays(sources, parser, Indexer(draft.scratch))) as arrays:
             writer.write(arrays, "Importing")

@@ -19,6 +19,7 @@ from zgeno.store.carrying import carry
 from zgeno.store.manifest import Entry
 from zgeno.store.metadata import ArraySpec, Encoding
 from zgeno.store.reading import Store
+from zgeno.store.receipts import Finished
 from zgeno.store.writing import Draft, describe
 
 _MOST_WORKERS = 32  # each holds a shard
@@ -84,11 +85,14 @@ class Writer:
 
 
 def _put(draft: Draft, level: int, shard: _Shard) -> Iterator[Entry]:
+    yield from draft.once([shard.spec.path, shard.number], partial(_write_shard, draft, level, shard))[0]
+
+
+def _write_shard(draft: Draft, level: int, shard: _Shard) -> Finished:
     spec, number, values = shard
-    draft.claim.require()
     starts = parallel.while_wanted(range(0, len(values), spec.chunks[0]))
     chunks = [_encode(spec, values[start : start + spec.chunks[0]], level) for start in starts]
-    yield draft.put_shard(spec, number, chunks) if spec.shard else draft.put_chunk(spec.path, [0], chunks[0])
+    return [draft.put_shard(spec, number, chunks) if spec.shard else draft.put_chunk(spec.path, [0], chunks[0])], None
 
 
 def _encode(spec: ArraySpec, values: Array, level: int) -> bytes:

@@ -23,6 +23,7 @@ from zgeno.store.locations import StorageOptions, Url
 from zgeno.store.manifest import Entry
 from zgeno.store.metadata import ArraySpec, Encoding
 from zgeno.store.reading import open_store
+from zgeno.store.receipts import Finished
 from zgeno.store.writing import Draft, create_store, describe
 from zgeno.variants.views import View
 
@@ -45,7 +46,7 @@ def write_kinship(
         if whole:
             entries, markers = with_whole_matrix(crew, plan, estimator, write)
         else:
-            written, markers = with_each_tile(plan, estimator, tiling, write, partial(_recall_or_compute, draft))
+            written, markers = with_each_tile(plan, estimator, tiling, write, partial(_once, draft))
             entries = [entry for own in written for entry in own]
         specs = [replace(spec, attrs=plan.attributes(markers)) for spec in specs]
         for dim in DIMS:
@@ -67,13 +68,13 @@ def _matrix_spec(name: str, tiling: Tiling) -> ArraySpec:
     return ArraySpec(name, DIMS, shape, chunks, dtype, Encoding.PLAIN, float("nan"), compressor=compressor)
 
 
-def _recall_or_compute(draft: Draft, compute: Callable[[Tile], Outcome], tile: Tile) -> Outcome:
-    if recorded := draft.recall(task := f"{tile.rows.start}.{tile.columns.start}"):
-        entries, markers, dropped = recorded
-        return [Entry(*entry) for entry in entries], markers, Counter(dropped)
-    if entries := (outcome := compute(tile))[0]:
-        draft.record(task, entries, outcome)
-    return outcome
+def _once(draft: Draft, compute: Callable[[Tile], Outcome], tile: Tile) -> Outcome:
+    def work() -> Finished:
+        entries, *counts = compute(tile)
+        return entries or [], counts
+
+    entries, (markers, dropped) = draft.once([tile.rows.start, tile.columns.start], work)
+    return entries, markers, Counter(dropped)
 
 
 def _write_tile(draft: Draft, specs: list[ArraySpec], sums: Sums) -> list[Entry]:

@@ -4,7 +4,6 @@ Plain and bgzipped files are scanned in parallel where they lie. Standard input,
 only be read from the start, so they are counted while they are spooled into pieces.
 """
 
-import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -76,18 +75,9 @@ def survey_all(sources: Sequence[Location | None], scratch: Location, survey: Su
     return [files[number] for number in range(len(sources))]
 
 
-def is_stream(source: Location | None) -> bool:
-    """Standard input, a pipe or a device, which can be read only once."""
-    return source is None or (
-        source.is_local
-        and os.path.exists(source.path)
-        and not (os.path.isfile(source.path) or os.path.isdir(source.path))
-    )
-
-
 def _packing(source: Location) -> Packing | None:
     """How the file is packed, or None if it must be read from its start."""
-    if is_stream(source):
+    if streams.is_stream(source):
         return None
     size = source.size()
     with source.as_input():

@@ -29,6 +29,7 @@ BLOCK_BYTES = 1 << 20  # of text, at most
 _AHEAD = 16  # blocks
 _GLIMPSE_BYTES = 1 << 18  # zstd gives no text before a block of up to 128 KiB is whole
 _ZSTD_WINDOW_BITS = 31  # as `zstd --long=31` writes
+_STAMPS = ("ETag", "etag", "md5Hash", "mtime", "LastModified", "last_modified")  # as file systems name them
 
 _DAMAGE: Any = igzip_lib.IsalError, lzma.LZMAError, zstd.ZstdError
 _UNPACKERS: dict[bytes, Callable[[], Any]] = {
@@ -55,6 +56,29 @@ def sources_of(inputs: Url | Sequence[Url], store: Url, storage_options: Storage
         if place and place.startswith(target.path + "/"):
             raise InputError("An input lies inside the store's folder. Choose another name for the store.")
     return sources
+
+
+def stamps_of(sources: Sequence[Location | None]) -> list[Any] | None:
+    """What changes when an input does, or None if one has nothing of the kind."""
+    found = []
+    for source in sources:
+        if source is None or is_stream(source):
+            return None
+        with source.as_input():
+            about = source.fs.info(source.path)
+        if not (stamps := [about[key] for key in _STAMPS if about.get(key)]):
+            return None
+        found.append([source.path.partition("?")[0], about["size"], *stamps])
+    return found
+
+
+def is_stream(source: Location | None) -> bool:
+    """Standard input, a pipe or a device, which can be read only once."""
+    return source is None or (
+        source.is_local
+        and os.path.exists(source.path)
+        and not (os.path.isfile(source.path) or os.path.isdir(source.path))
+    )
 
 
 def name_of(source: Location | None) -> str:

@@ -45,8 +45,7 @@ class Web(HTTPFileSystem):
 
     async def _info(self, url: str, **_: Any) -> dict[str, Any]:
         # A signed URL is good for GET alone, so there is no HEAD.
-        size = await self._request(url, {"Range": "bytes=0-0"}, _size)
-        return {"name": url, "size": size, "type": "file"}
+        return {"name": url, "type": "file", **await self._request(url, {"Range": "bytes=0-0"}, _described)}
 
     async def _exists(self, path: str, **_: Any) -> bool:
         try:
@@ -107,6 +106,11 @@ async def _body(start: int, end: int | None, response: aiohttp.ClientResponse) -
         if end is not None and at >= end:
             break
     return b"".join(pieces)
+
+
+async def _described(response: aiohttp.ClientResponse) -> dict[str, Any]:
+    headers = response.headers
+    return {"size": await _size(response), "ETag": headers.get("ETag"), "LastModified": headers.get("Last-Modified")}
 
 
 async def _size(response: aiohttp.ClientResponse) -> int:

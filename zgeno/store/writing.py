@@ -6,14 +6,14 @@ import json
 import logging
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from zgeno.errors import CorruptChunkError, InputError, StoreError, ZgenoError
+from zgeno.errors import InputError, StoreError, ZgenoError
 from zgeno.store import fetching, manifest, sealing, shards
 from zgeno.store.claims import Claim, claimed, fingerprint
 from zgeno.store.compressors import to_v2
@@ -21,6 +21,7 @@ from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.store.manifest import Entry
 from zgeno.store.metadata import FORMAT_VERSION, METADATA, SCRATCH, ArraySpec, chunk_key, nodes_of, root_json
 from zgeno.store.reading import V2_ATTRIBUTES, Store, generation_at
+from zgeno.store.receipts import Finished, receipt_of, redeem
 from zgeno.store.targets import Target, clear
 from zgeno.version import __version__
 
@@ -105,21 +106,19 @@ class Draft:
         anchors = manifest.write_manifest(self.scratch, chunks)
         return Store(self.root, {}, {spec.name: spec for spec in specs}, manifest.Manifest(self.scratch, anchors))
 
-    def record(self, task: str, chunks: Iterable[Entry], result: object) -> None:
-        """Keep a finished task's result, as JSON, for a writer that resumes."""
-        if self.keeps_receipts:
-            self.put(f"{_RECEIPTS}/{task}", _to_bytes([list(chunks), result]))
+    def once(self, task: object, work: Callable[[], Finished]) -> Finished:
+        """Do some work, unless it was finished before this writer resumed and what it put is intact.
 
-    def recall(self, task: str) -> Any:
-        """What a task recorded before this writer resumed, if its chunks are still as it wrote them."""
+        `task` is JSON that tells it from the job's other work. The tuples of a kept result come back as lists.
+        """
         self.claim.require()
-        with suppress(FileNotFoundError, ValueError, CorruptChunkError):
-            if self.resumes:
-                chunks, result = json.loads((self.root / _RECEIPTS / task).read())
-                for entry in chunks:
-                    Entry(*entry).read(self.root)
-                return result
-        return None
+        key = f"{_RECEIPTS}/{fingerprint(task)}"
+        if self.resumes and (kept := redeem(self.root / key, self.root)):
+            return kept
+        finished = work()
+        if self.keeps_receipts:
+            self._write(key, receipt_of(finished))
+        return finished
 
     def has_receipts(self) -> bool:
         return self.keeps_receipts and any("/receipts/" in path for path in self.root.fs.find(self.scratch.path))

@@ -13,7 +13,7 @@ from zgeno.errors import InputError
 from zgeno.store import scanning
 from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.store.profiles import Profile
-from zgeno.store.streams import name_of, sources_of
+from zgeno.store.streams import is_stream, name_of, sources_of, stamps_of
 from zgeno.store.writing import create_store
 from zgeno.variants.adjusting import Adjustments
 from zgeno.variants.batch import Header, Reader
@@ -47,7 +47,6 @@ _FORMATS = {
 }
 _WITHOUT_CALLS = {"bgen", "bimbam", "geno"}
 _MIXABLE = {"vcf", "bcf"}
-_STAMPS = ("ETag", "etag", "md5Hash", "mtime", "LastModified", "last_modified")  # as file systems name them
 
 
 def import_variants(
@@ -134,7 +133,7 @@ def import_variants(
     ]
     with create_store(store, job, overwrite, storage_options, _state(sources, formats, hints)) as draft:
         for number, source in enumerate(sources):
-            if not format and formats[number] == "vcf" and scanning.is_stream(source):
+            if not format and formats[number] == "vcf" and is_stream(source):
                 sources[number] = spool = scanning.spool(source, draft.scratch / f"stream{number}", _survey_for)
                 formats[number] = "bcf" if bcf_framing.is_bcf(spool.head) else "vcf"
         opened = {
@@ -162,21 +161,11 @@ def import_variants(
 
 
 def _state(sources: Sequence[Location | None], formats: list[str], hints: Hints) -> list[Any] | None:
-    """What changes when an input does, or None if one has nothing of the kind."""
-    if any(map(scanning.is_stream, sources)):
+    if any(map(is_stream, sources)):
         return None
-    state: list[Any] = []
-    for source, own in zip(sources, formats, strict=True):
-        for file in _FORMATS[own].files(source, hints):
-            if not isinstance(file, Location):  # names, or nothing
-                state.append(file)
-                continue
-            with file.as_input():
-                about = file.fs.info(file.path)
-            if not (stamps := [about[key] for key in _STAMPS if about.get(key)]):
-                return None
-            state.append([file.path.partition("?")[0], about["size"], *stamps])
-    return state
+    files = [file for source, own in zip(sources, formats, strict=True) for file in _FORMATS[own].files(source, hints)]
+    stamps = stamps_of([own for own in files if isinstance(own, Location)])
+    return stamps and [stamps, [own for own in files if not isinstance(own, Location)]]  # names, or nothing
 
 
 def _chosen(header: Header, choice: FieldChoice) -> dict[str, Definition]:
@@ -197,7 +186,7 @@ def _format_of(source: Location | None, hints: Hints) -> str:
     for name in ("bed", "pgen"):
         if source.is_local and os.path.exists(f"{source.path}.{name}"):
             return name
-    if scanning.is_stream(source):
+    if is_stream(source):
         return "vcf"
     source.size()
     raise InputError(

@@ -16,6 +16,7 @@ from zgeno.errors import InputError
 from zgeno.kernels import Array, kernel
 from zgeno.store.arrays import encode_plain
 from zgeno.store.metadata import ArraySpec, Encoding
+from zgeno.store.receipts import Finished
 from zgeno.store.writing import Draft
 from zgeno.variants import layout, schema
 from zgeno.variants.adjusting import note_dosages
@@ -28,9 +29,11 @@ from zgeno.variants.tiles import Tiles
 
 
 def write_stripe(draft: Draft, reader: Reader, chunks: tuple[int, int], places: Layout, stripe: int) -> StripeReport:
-    task = f"{chunks[0]}.{chunks[1]}.{stripe}"
-    if recorded := draft.recall(task):
-        return StripeReport.from_json(recorded)
+    _, report = draft.once([chunks, stripe], partial(_encode_stripe, draft, reader, chunks, places, stripe))
+    return StripeReport.from_json(report)
+
+
+def _encode_stripe(draft: Draft, reader: Reader, chunks: tuple[int, int], places: Layout, stripe: int) -> Finished:
     start, stop = stripe * chunks[0], min((stripe + 1) * chunks[0], reader.variants)
     writer, parts = _StripeWriter(draft, places, stripe, chunks[0]), []
     with tempfile.TemporaryFile() as spill:
@@ -46,8 +49,7 @@ def write_stripe(draft: Draft, reader: Reader, chunks: tuple[int, int], places: 
         for number, tile in enumerate(tiles.joined()):
             writer.write_calls(number, tile)
     writer.write_sites(join_batches(parts))
-    draft.record(task, writer.report.all_entries, writer.report.to_json())
-    return writer.report
+    return writer.report.all_entries, writer.report.to_json()
 
 
 def _with_blanks(batch: Batch) -> dict[str, Cells]:

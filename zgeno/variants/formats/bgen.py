@@ -17,7 +17,7 @@ from zgeno.errors import InputError
 from zgeno.kernels import Array, int64, kernel, load_word, low_bits
 from zgeno.store import parallel
 from zgeno.store.locations import Location
-from zgeno.store.scanning import is_stream
+from zgeno.store.streams import is_stream
 from zgeno.variants import schema
 from zgeno.variants.batch import Batch, Categories, Header
 from zgeno.variants.definitions import Definition
