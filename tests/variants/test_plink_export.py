@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+import xarray as xr
 
 import zgeno
 from tests.zoo import calls_of, dataset_of, random_vcf, small_vcf, vcf_of, write_plink
 from zgeno import InputError
 from zgeno.variants.formats import plink_writer
 from zgeno.variants.formats.plink import SUFFIXES
+from zgeno.variants.formats.plink_samples import fam_text, psam_text
 from zgeno.variants.sources import SourceReader
 
 
@@ -105,3 +107,17 @@ def test_the_three_files_need_names_that_are_free(tmp_path):
     with pytest.raises(InputError, match="at least one sample"):
         zgeno.export(ds.isel(samples=[]), tmp_path / "y.bed")
     assert [path.name for path in tmp_path.iterdir()] == ["x.fam"]
+
+
+@pytest.mark.parametrize("heading", ["Sex", "SEX", "gender"])
+def test_the_pedigree_is_found_under_any_of_its_headings(heading):
+    ds = xr.Dataset(
+        {
+            "call_genotype": (("variants", "samples", "ploidy"), np.zeros((1, 2, 2), np.int8)),
+            f"sample_{heading}": ("samples", ["M", "female"]),
+            "sample_father": ("samples", ["0", "0"]),
+            "sample_PAT": ("samples", [".", "A"]),
+        }
+    )
+    assert fam_text(ds, ["A", "B"]) == b"0\tA\t0\t0\t1\t-9\n0\tB\tA\t0\t2\t-9\n"
+    assert psam_text(ds, ["A", "B"]) == b"#IID\tPAT\tMAT\tSEX\nA\t0\t0\t1\nB\tA\t0\t2\n"

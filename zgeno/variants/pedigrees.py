@@ -130,6 +130,13 @@ def _columns(ds: xr.Dataset, table: SampleTable | None, storage_options: Storage
     return found
 
 
+def with_usual_names(ds: xr.Dataset) -> xr.Dataset:
+    """With the column that plays each role, such as `sample_Gender`, in the place of `sample_sex` and its like."""
+    keys = stored_names(ds)
+    roles = {keys[own.name]: f"sample_{role}" for role, own in _columns(ds, None, None).items()}
+    return ds.drop_vars(list(roles)).assign({usual: ds.variables[key] for key, usual in roles.items()})
+
+
 def _by_role(found: list[SampleColumn]) -> dict[str, SampleColumn]:
     """Of several columns for one role, that with the first of its headings, unless it is blank, as from a bare .fam."""
     chosen = {}

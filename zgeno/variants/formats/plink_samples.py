@@ -13,6 +13,7 @@ from zgeno.store.plain_arrays import TYPE
 from zgeno.store.words import PLINK_MISSING, SEXES, phenotype_names
 from zgeno.variants import columns, schema
 from zgeno.variants.formats.sample_lists import INDIVIDUAL
+from zgeno.variants.pedigrees import with_usual_names
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ _CATEGORY = re.compile(r"[^\s\d.+-]\S*")  # PLINK 2 would take anything else for
 
 
 def fam_text(ds: xr.Dataset, names: list[str]) -> bytes:
+    ds = with_usual_names(ds)
     numbers = [int(found[1] or 1) for name in ds.variables if (found := _PHENOTYPE.fullmatch(str(name)))]
     phenotypes = [f"sample_{name}" for name in phenotype_names(max(numbers, default=1))]
     table = {name: own for name, own in _pedigree(ds, names).items() if name != "sample_sid"}
@@ -40,6 +42,7 @@ def psam_text(ds: xr.Dataset, names: list[str]) -> bytes:
     """With every sample column that PLINK 2 can read as a phenotype."""
     if NO_ONE in names:
         raise InputError(f"PLINK 2 cannot hold a sample named {NO_ONE!r}. Rename it.")
+    ds = with_usual_names(ds)
     present = {schema.SAMPLE_ID, "sample_sex", *map(str, ds.variables)}
     present |= {"sample_father", "sample_mother"} if present & {"sample_father", "sample_mother"} else set()
     table = {_HEADINGS[name]: own for name, own in _pedigree(ds, names).items() if name in present}
