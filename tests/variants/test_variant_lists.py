@@ -3,6 +3,7 @@ import logging
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import zgeno
 from zgeno.cli.main import run
@@ -70,3 +71,11 @@ def test_unmatched_rows_are_counted_and_no_match_is_an_error(imported, caplog):
     assert "Matched 1 variants to the table; 1 of its rows ('3:9') and 6 variants have no match" in caplog.text
     with pytest.raises(zgeno.InputError, match=r"No variant .*'chr1:6'.*'chr1:5'"):
         zgeno.select(ds, variants=pd.DataFrame({"chrom": [1], "pos": [6]}))
+
+
+@pytest.mark.parametrize("text", ["rs1\nrs3\n", "rs1\tgene\nrs3\tgene\n", "SNP\nrs1\nrs3\n", "hit\nrs1\nrs3\n"])
+def test_a_list_of_ids_keeps_its_first_whether_or_not_it_has_a_heading(text, tmp_path):
+    calls, ids = np.zeros((3, 2, 2), np.int8), np.array(["rs1", "rs2", "rs3"], object)
+    ds = xr.Dataset({"call_genotype": (("variants", "samples", "ploidy"), calls), "variant_id": ("variants", ids)})
+    (path := tmp_path / "ids.txt").write_text(text)
+    assert zgeno.select(ds, variants=path).variant_id.values.tolist() == ["rs1", "rs3"]

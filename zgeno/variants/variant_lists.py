@@ -83,6 +83,9 @@ def listed_variants(ds: xr.Dataset, source: TableSource, storage_options: Storag
     """A mask of the variants that a table lists, or with `^` before its path, of the others."""
     excludes = isinstance(source, str) and source.startswith("^")
     table = read_table(str(source)[1:] if excludes else source, storage_options=storage_options)
+    if table.header[0] and not has_places(table) and table.find(*_HEADINGS[ID]) is None:  # that may be the first ID
+        ids = pa.concat_arrays([pa.array(table.header[:1], _TEXT), table.words(0)])
+        table = Table(table.name, [ID], len(ids), lambda _: ids)
     rows = join_variants(table, ds, may_repeat=True).rows if table.rows else np.full(Sites.of(ds).variants, -1)
     return np.asarray((rows >= 0) != excludes)
 
