@@ -73,9 +73,22 @@ def test_unmatched_rows_are_counted_and_no_match_is_an_error(imported, caplog):
         zgeno.select(ds, variants=pd.DataFrame({"chrom": [1], "pos": [6]}))
 
 
+THREE = xr.Dataset(
+    {
+        "call_genotype": (("variants", "samples", "ploidy"), np.zeros((3, 2, 2), np.int8)),
+        "variant_id": ("variants", np.array(["rs1", "rs2", "rs3"], object)),
+    }
+)
+
+
 @pytest.mark.parametrize("text", ["rs1\nrs3\n", "rs1\tgene\nrs3\tgene\n", "SNP\nrs1\nrs3\n", "hit\nrs1\nrs3\n"])
 def test_a_list_of_ids_keeps_its_first_whether_or_not_it_has_a_heading(text, tmp_path):
-    calls, ids = np.zeros((3, 2, 2), np.int8), np.array(["rs1", "rs2", "rs3"], object)
-    ds = xr.Dataset({"call_genotype": (("variants", "samples", "ploidy"), calls), "variant_id": ("variants", ids)})
     (path := tmp_path / "ids.txt").write_text(text)
-    assert zgeno.select(ds, variants=path).variant_id.values.tolist() == ["rs1", "rs3"]
+    assert zgeno.select(THREE, variants=path).variant_id.values.tolist() == ["rs1", "rs3"]
+
+
+def test_a_variant_is_not_taken_for_the_header_of_a_table(tmp_path):
+    zgeno.save(THREE, tmp_path / "s.zarr")
+    (path := tmp_path / "genes.tsv").write_text("rs1\tAPOE\nrs3\tLDLR\n")
+    with pytest.raises(zgeno.InputError, match="starts with the variant rs1"):
+        zgeno.annotate(tmp_path / "s.zarr", path, on="variants")

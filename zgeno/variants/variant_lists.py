@@ -106,7 +106,10 @@ def join_variants(table: Table, ds: xr.Dataset, id_column: str | None = None, ma
     wanted = pc.unique(
         keys[leading].filter(pc.not_equal(keys[ID], schema.MISSING_TEXT)) if leading == ID else keys[leading]
     )
-    variants, own = _candidates(sites, leading, wanted, list(keys))
+    heading = pa.array([table.header[places[ID]]] if leading == ID and any(table.header) else [], wanted.type)
+    variants, own = _candidates(sites, leading, pa.concat_arrays([wanted, heading]), list(keys))
+    if len(heading) and pc.any(pc.is_in(own[ID], heading)).as_py():
+        raise InputError(f"{table.name} starts with the variant {heading[0]}, but needs a header above it.")
 
     pairs, left = [], np.arange(table.rows)
     for count in range(len(choosers), -1, -1):
