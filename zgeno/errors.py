@@ -1,6 +1,6 @@
 """The errors that zgeno raises for a cause that the user can mend."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import islice
 
@@ -36,3 +36,10 @@ def unknown_name(what: str, name: object, known: Iterable[str]) -> InputError:
     if nearest:
         return InputError(f"Unknown {what} {str(name)!r}. Did you mean {by_fold[nearest[0]]!r}?")
     return InputError(f"Unknown {what} {str(name)!r}. Known: {examples(by_fold.values(), 8) or 'none'}.")
+
+
+def one_of(what: str, name: str, known: Collection[str]) -> str:
+    """A choice of the user's in lower case, as all that are `known` are."""
+    if name.lower() not in known:
+        raise unknown_name(what, name, known)
+    return name.lower()

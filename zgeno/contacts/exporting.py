@@ -14,7 +14,7 @@ from zgeno.contacts.bins import Region
 from zgeno.contacts.matrix import Contacts
 from zgeno.contacts.scaling import Balance, Scale
 from zgeno.contacts.stored import Matrix
-from zgeno.errors import InputError
+from zgeno.errors import InputError, one_of
 from zgeno.store import parallel
 from zgeno.store.locations import Location, StorageOptions, Url, redact
 from zgeno.store.outputs import STANDARD_OUTPUT, Outputs
@@ -106,9 +106,7 @@ def _format_of(url: str, format: str | None) -> str:
             raise InputError(
                 f"The name {redact(url)} tells no format for contacts. Give --format: {', '.join(schema.EXPORTS)}."
             )
-    if format.lower() not in schema.EXPORTS:
-        raise InputError(f"Unknown format {format!r} for contacts. Choose from {', '.join(schema.EXPORTS)}.")
-    return format.lower()
+    return one_of("format of contacts", format, schema.EXPORTS)
 
 
 def _write_cool(outputs: Outputs, url: str, matrices: list[Matrix], is_multiple: bool) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from zgeno.errors import InputError, examples, unknown_name
+from zgeno.errors import InputError, examples, one_of
 from zgeno.kernels import Array
 from zgeno.reports.files import named, windows, write_figure
 from zgeno.stats.association.checkpoints import clear_checkpoints
@@ -50,9 +50,7 @@ class AssociationReport:
         format: str = "ssf",
         leads: bool = False,
     ) -> None:
-        if format.lower() not in FORMATS:
-            raise unknown_name("format", format, FORMATS)
-        self._table = FORMATS[format.lower()]
+        self._table = FORMATS[one_of("format", format, FORMATS)]
         # A trait's name is the user's text, so it must not be able to name another folder.
         stems = {trait: re.sub(r'[\x00-\x1f/\\:*?"<>|#%]', "_", trait)[:120] for trait in traits}
         if len({stem.casefold() for stem in stems.values()}) < len(stems):

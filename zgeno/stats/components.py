@@ -10,7 +10,7 @@ import numpy as np
 import scipy.linalg
 import xarray as xr
 
-from zgeno.errors import InputError, examples, unknown_name
+from zgeno.errors import InputError, examples, one_of
 from zgeno.kernels import Array
 from zgeno.stats.covariances import Covariance, Products
 from zgeno.stats.crews import hire
@@ -79,8 +79,7 @@ def pca(
     >>> result.scores.shape
     (60, 3)
     """
-    if method.lower() not in METHODS:
-        raise unknown_name("PCA method", method, METHODS)
+    method = one_of("PCA method", method, METHODS)
     if not 0 < tolerance < 1:
         raise InputError(f"The tolerance is {tolerance}, but must lie between 0 and 1.")
     plan = MarkerPlan.of(ds, "patterson", Thresholds(min_maf, min_call_rate), autosomes, all_contigs, use)
@@ -91,7 +90,7 @@ def pca(
     plan, shares = pruned_plan(plan) if prune else plan, list[Any]()
     with hire() as crew:
         need = (estimator := Covariance(plan.scaling)).need(size)
-        exact = method.lower() == "exact" or (method.lower() == "auto" and size <= EXACT_UP_TO and crew.fits(need))
+        exact = method == "exact" or (method == "auto" and size <= EXACT_UP_TO and crew.fits(need))
         if exact:
             crew.require(need, f"Exact PCA of {size:,} samples", "Use the iterative method.")
             (values, vectors, called), markers = with_whole_matrix(crew, plan, estimator, partial(_decompose, count))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from zgeno.errors import InputError, unknown_name
+from zgeno.errors import InputError, one_of
 from zgeno.kernels import Array
 from zgeno.stats import covariances, pc_relate, sharing, tiling
 from zgeno.stats.crews import Crew, Need, hire
@@ -141,9 +141,7 @@ def matrix_names(method: str) -> tuple[str, ...]:
 
 
 def _known(method: str) -> str:
-    if (name := method.lower().replace("-", "")) not in METHODS:
-        raise unknown_name("kinship method", method, METHODS)
-    return name
+    return one_of("kinship method", method.replace("-", ""), METHODS)
 
 
 def _in_memory(plan: MarkerPlan, estimator: Estimator) -> tuple[dict[str, Array], int]:

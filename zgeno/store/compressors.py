@@ -10,7 +10,7 @@ from typing import Any
 import numcodecs
 import numpy as np
 
-from zgeno.errors import CorruptChunkError, InputError, StoreError, unknown_name
+from zgeno.errors import CorruptChunkError, InputError, StoreError, one_of
 from zgeno.store.metadata import ArraySpec
 
 DEFAULT = "blosc"
@@ -36,9 +36,7 @@ _STREAMS: dict[str, Callable[[], Any]] = {
 def describe(choice: str, dtype: np.dtype) -> dict[str, Any]:
     """Zarr v3's description of `NAME` or `NAME:LEVEL`, for an array of the given type."""
     short, _, level = choice.lower().partition(":")
-    if short not in _KNOWN:
-        raise unknown_name("compressor", short, _KNOWN)
-    name, key, default, levels = _KNOWN[short]
+    name, key, default, levels = _KNOWN[one_of("compressor", short, _KNOWN)]
     if level and level not in map(str, levels):
         raise InputError(f"The level of {short} is {level!r}, but must be from {levels[0]} to {levels[-1]}.")
     configuration: dict[str, Any] = {key: int(level or default)}

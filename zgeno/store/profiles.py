@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zgeno.errors import InputError, unknown_name
+from zgeno.errors import InputError, one_of
 from zgeno.store import compressors
 
 COMPACT, PORTABLE, ARCHIVE = PROFILES = "compact", "portable", "archive"
@@ -24,9 +24,7 @@ class Profile:
     def of(cls, codecs: str | None, compressor: str | None = None, zarr_format: int = 3) -> Profile:
         """Check the user's choices. A compressor, or Zarr v2, implies a portable store."""
         plain = compressor is not None or zarr_format == 2
-        name = (codecs or (PORTABLE if plain else COMPACT)).lower()
-        if name not in PROFILES:
-            raise unknown_name("choice of codecs", name, PROFILES)
+        name = one_of("choice of codecs", codecs or (PORTABLE if plain else COMPACT), PROFILES)
         if zarr_format not in (2, 3):
             raise InputError(f"The Zarr format is {zarr_format}, but must be 2 or 3.")
         if plain and name != PORTABLE:

@@ -13,7 +13,7 @@ import xarray as xr
 from zgeno.codecs.block import MISSING, PADDING, Block, join_variants
 from zgeno.codecs.cells import Cells
 from zgeno.codecs.dense import pad
-from zgeno.errors import InputError, unknown_name
+from zgeno.errors import InputError, one_of
 from zgeno.kernels import Array
 from zgeno.variants import columns, schema
 from zgeno.variants.definitions import DS, GP
@@ -140,8 +140,7 @@ class Evidence:
         By default it is what the statistic would `prefer`, if the dataset has it.
         """
         columns.require_dataset(ds)
-        if use is not None and (use := use.lower()) not in USES:
-            raise unknown_name("choice to use", use, USES)
+        use = None if use is None else one_of("choice to use", use, USES)
         if (source := DosageSource.of(ds)) is None:
             if use == DOSAGES:
                 raise InputError("The dataset has no dosages (FORMAT/DS or FORMAT/GP). Leave out --use (use=).")

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from zgeno.errors import InputError, unknown_name
+from zgeno.errors import InputError, one_of
 from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.variants.definitions import FieldChoice
 
@@ -40,8 +40,7 @@ class Hints:
         scale: float | None,
         storage_options: StorageOptions,
     ) -> Hints:
-        if (place := ref_allele and ref_allele.lower().removeprefix("ref-")) not in (None, *REF_ALLELES):
-            raise unknown_name("place of the REF allele", ref_allele, REF_ALLELES)
+        place = ref_allele and one_of("place of the REF allele", ref_allele.lower().removeprefix("ref-"), REF_ALLELES)
         samples: Location | list[str] | None = None
         if isinstance(sample_ids, str | os.PathLike):
             samples = Location.of(sample_ids, storage_options)
