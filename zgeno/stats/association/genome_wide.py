@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from zgeno.errors import InputError
+from zgeno.errors import InputError, one_of
 from zgeno.kernels import Array
 from zgeno.stats.association.checkpoints import Outcome
 from zgeno.stats.association.columns import AS_PERMUTED, GLMM, SCORE, TESTS, TRAITS, WALD
@@ -18,9 +18,10 @@ from zgeno.stats.association.designs import Design
 from zgeno.stats.association.marker_tests import MarkerTests
 from zgeno.stats.association.results import STRENGTH, Findings, describe_traits, lined_up, with_p_values
 from zgeno.stats.association.sieves import Sieve
-from zgeno.stats.association.studies import KINSHIP_SIEVE, Names, Options, Study, one_of
+from zgeno.stats.association.studies import KINSHIP_SIEVE, Names, Options, Study
 from zgeno.store import parallel
 from zgeno.variants import columns
+from zgeno.variants.chromosomes import X, contig_kinds
 from zgeno.variants.filters import report_dropped
 from zgeno.variants.schema import ALLELE, ID, POSITION, VARIANTS
 from zgeno.variants.views import narrow, view_of
@@ -114,7 +115,7 @@ def gwas(
     >>> result.p_value.dims
     ('variants', 'traits')
     """
-    test = one_of("test", test, (*TESTS, "all"))
+    test = test and one_of("test", test, (*TESTS, "all"))
     if permutations and not FEWEST_PERMUTATIONS <= permutations <= MOST_PERMUTATIONS:
         raise InputError(f"A threshold needs from {FEWEST_PERMUTATIONS} to {MOST_PERMUTATIONS:,} permutations.")
     if seed < 0:
@@ -164,7 +165,8 @@ def _findings(study: Study, analysis: MarkerTests, outcomes: list[Outcome]) -> F
     report_dropped("Tested", len(found["n"]), "markers", findings.dropped["markers"])
     # Where every analysed sample is male, there is no diploid call to scale X by.
     if (haploid := np.flatnonzero(found.pop("ploidy") == 1)).size:
-        on_x = haploid[_is_x(study)[study.contigs.codes[found["variant"][haploid]]]]
+        kinds = contig_kinds(study.ds, study.contigs.names, study.options.autosomes)
+        on_x = haploid[kinds[study.contigs.codes[found["variant"][haploid]]] == X]
         found["beta"][on_x] /= 2
         found["standard_error"][on_x] /= 2
     found[STRENGTH], found["n"] = found[analysis.tests[0]], found["n"].astype(np.int32)
@@ -174,11 +176,6 @@ def _findings(study: Study, analysis: MarkerTests, outcomes: list[Outcome]) -> F
     if analysis.permutations:
         findings.about["maxima"] = np.max([outcome.about["maxima"] for outcome in outcomes], axis=0)
     return findings
-
-
-def _is_x(study: Study) -> Array:
-    last = study.options.autosomes or (22 if columns.has_plink_codes(study.ds) else None)
-    return np.array([name.upper().removeprefix("CHR") in ("X", last and str(last + 1)) for name in study.contigs.names])
 
 
 def _sites(study: Study, variants: Array, alleles: Array) -> dict[str, Array]:

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from zgeno.errors import InputError
+from zgeno.errors import InputError, one_of
 from zgeno.stats.association.columns import TRAITS
 from zgeno.stats.association.genomes import Unit
 from zgeno.stats.association.results import STRENGTH, Findings, describe_traits, lined_up, with_p_values
 from zgeno.stats.association.set_tests import SET_TESTS, SetTests
 from zgeno.stats.association.sets import MOST_VARIANTS, Places, VariantSet, grouped, read_genes, sliding_windows
 from zgeno.stats.association.sieves import Sieve
-from zgeno.stats.association.studies import KINSHIP_SIEVE, Names, Options, Study, one_of
+from zgeno.stats.association.studies import KINSHIP_SIEVE, Names, Options, Study
 from zgeno.store.locations import Url
 from zgeno.variants import columns
 from zgeno.variants.filters import describe_dropped, report_dropped

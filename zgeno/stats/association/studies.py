@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
-from zgeno.errors import InputError, examples, unknown_name
+from zgeno.errors import InputError, examples, one_of
 from zgeno.kernels import Array
 from zgeno.stats.association.checkpoints import Checkpoints, Outcome
 from zgeno.stats.association.columns import GLMM, LMM, MODELS
@@ -66,12 +66,6 @@ class Options:
     storage_options: StorageOptions = None
 
 
-def one_of(what: str, name: str | None, known: Sequence[str]) -> str | None:
-    if name is not None and name.lower() not in known:
-        raise unknown_name(what, name, known)
-    return name and name.lower()
-
-
 def _listed(names: Any) -> list[str]:
     return [str(name) for name in ([names] if np.isscalar(names) else names)]
 
@@ -86,7 +80,8 @@ class Study:
             raise InputError("Name at least one trait.")
         if repeated := [name for name, count in Counter([*traits, *covariates]).items() if count > 1]:
             raise InputError(f"Named more than once among the traits and covariates: {examples(repeated)}.")
-        model, coding = one_of("model", options.model, MODELS), one_of("coding", options.coding, CODINGS)
+        model = options.model and one_of("model", options.model, MODELS)
+        coding = options.coding and one_of("coding", options.coding, CODINGS)
         self.is_mixed = _is_mixed(model, options)
         self.ds, self.options, self.evidence = ds, options, Evidence.of(ds, options.use, prefer=DOSAGES)
         self.contigs = columns.contigs(ds)
