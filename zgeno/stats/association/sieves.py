@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zgeno.errors import InputError
 from zgeno.kernels import Array
 from zgeno.stats.association.designs import Design
 from zgeno.stats.markers import Markers
 from zgeno.stats.products import project
 from zgeno.variants.dosages import AnyBlock, Dosages, alt_markers, runs_of
 from zgeno.variants.evidence import MarkerPart
-from zgeno.variants.filters import Thresholds, drop
+from zgeno.variants.filters import Bounds, Thresholds, drop
 from zgeno.variants.parts import Cache
 
 MOST_COVARIATE_R2 = 0.9999
@@ -45,10 +44,7 @@ class Sieve:
     max_mac: float | None = None
 
     def __post_init__(self) -> None:
-        Thresholds(self.min_maf, self.min_call_rate)
-        for name in ("min_mac", "max_maf", "max_mac"):
-            if not (getattr(self, name) or 0) >= 0:
-                raise InputError(f"{name} is {getattr(self, name)}, but cannot be negative.")
+        Bounds.of(**vars(self))
 
     def passing(
         self, dosages: Dosages, vectors: Array, fixed: int, dropped: Counter[str]
