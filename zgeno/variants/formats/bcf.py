@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from zgeno.codecs.block import MAX_ALLELE, Block
-from zgeno.codecs.cells import Cells, Kind, join_layers
+from zgeno.codecs.cells import Cells, Kind
 from zgeno.codecs.strings import Strings
 from zgeno.kernels import Array, offsets_from
 from zgeno.store import parallel
@@ -27,6 +27,7 @@ from zgeno.variants.formats.bcf_values import Entries, Vectors
 from zgeno.variants.formats.hints import Hints
 from zgeno.variants.formats.vcf_fields import with_dots_missing
 from zgeno.variants.formats.vcf_header import read_header, version_of
+from zgeno.variants.formats.vcf_sites import with_calls
 from zgeno.variants.formats.vcf_tokens import GENOTYPES, MIXED_PHASES, PHASES
 
 BATCH_SLOTS = 1 << 23
@@ -176,7 +177,7 @@ class BcfReader:
         for name, (own, found) in keyed.items():
             if name in self.choice or name in lengths.SOURCES:
                 fields[name] = bcf_fields.call_cells(records, own, found, self.samples)
-        positions, alleles = records.positions, _alleles(records, of_sites[bcf_values.ALLELE], calls[schema.GENOTYPE])
+        positions, alleles = records.positions, _alleles(records, of_sites[bcf_values.ALLELE])
         columns = {
             schema.CONTIG: self._contigs(records),
             schema.POSITION: positions,
@@ -188,7 +189,7 @@ class BcfReader:
             schema.WITHOUT_GT: ~has_gt,
         }
         chosen = ({name: own for name, own in part.items() if name in self.choice} for part in (fields, verbatim))
-        yield Batch(columns, calls, *chosen)
+        yield with_calls(Batch(columns, {}, *chosen), calls)
 
     def _calls(self, records: Records, genotypes: Vectors, ploidy: int) -> dict[str, Block]:
         alleles = np.maximum(records.fixed["alleles"].astype(np.int64), 2)
@@ -245,11 +246,7 @@ def _ids(records: Records, vectors: Vectors) -> Cells:
     return cells
 
 
-def _alleles(records: Records, vectors: Vectors, genotypes: Block) -> Cells:
-    """As in VCF, a record without ALT has the allele `.` if that is carried."""
+def _alleles(records: Records, vectors: Vectors) -> Cells:
     starts, stops = bcf_values.text_spans(records.text, vectors, 1)
     records.refuse(stops == starts, "an allele is empty.", vectors.rows)
-    alleles = Cells.of_words(records.spans(starts, stops), records.fixed["alleles"])
-    unnamed = genotypes.greatest_alleles() >= alleles.widths
-    dots = Strings.from_objects(np.full(unnamed.sum(), schema.MISSING_TEXT, object))
-    return join_layers([alleles, Cells.of_words(dots, unnamed)])
+    return Cells.of_words(records.spans(starts, stops), records.fixed["alleles"])
