@@ -5,12 +5,14 @@ import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 import xarray as xr
 from measuring import ZGENO, command, medians, peaks, report
 
 import zgeno
+from zgeno.store import parallel
 from zgeno.variants.views import view_of
 
 
@@ -32,22 +34,21 @@ def _cluster(workers):
 
 
 def two_workers(inputs):
+    """Beside each ratio is the machine's own ceiling: two workers that each do the whole job alone, against one."""
     import dask
 
     wgs, mouse = zgeno.open_dataset(inputs.wgs_store), zgeno.open_dataset(inputs.store(inputs.mouse))
+    source, pheno = inputs.wgs, inputs.mouse.with_suffix(".tsv")
 
     def importing(name):
-        zgeno.import_variants(inputs.wgs, name, overwrite=True)
+        zgeno.import_variants(source, name, overwrite=True)
         return zgeno.open_dataset(name)
 
     # Each job, and the numbers by which its two results are compared.
     jobs = {
         "Import `wgs`": (importing, lambda ds: zgeno.allele_frequencies(ds).variant_allele_count),
         "GCTA kinship, `wgs`": (lambda name: zgeno.kinship(wgs), np.asarray),
-        "LOCO scan, `mouse`": (
-            lambda name: zgeno.gwas(mouse, "trait1", pheno=inputs.mouse.with_suffix(".tsv")),
-            lambda scan: scan.neg_log_10_p_value,
-        ),
+        "LOCO scan, `mouse`": (lambda name: zgeno.gwas(mouse, "trait1", pheno=pheno), attrgetter("neg_log_10_p_value")),
     }
     with ExitStack() as stack:
         clients = {workers: stack.enter_context(_cluster(workers)) for workers in (2, 1)}
@@ -58,9 +59,18 @@ def two_workers(inputs):
                 with clients[workers].as_current(), dask.config.set(scheduler="distributed"):
                     results[workers] = job(f"workers{workers}.zarr")
 
-            times = medians(lambda: on(2), lambda: on(1), repeats=3)
+            def alone(number, job=job):
+                with dask.config.set(scheduler="synchronous"):
+                    job(f"copy{number}.zarr")
+
+            def copies(count, alone=alone):
+                with clients[2].as_current(), dask.config.set(scheduler="distributed"):
+                    parallel.run(alone, range(count))
+
+            times = medians(lambda: on(2), lambda: on(1), lambda: copies(2), lambda: copies(1), repeats=3)
             np.testing.assert_allclose(numbers(results[2]), numbers(results[1]), atol=1e-6)
             report(f"{label}, two workers", times[0], "one worker", times[1], 1.7)
+            report("The ceiling: two copies side by side", times[2], "in turn", 2 * times[3], None)
 
 
 def frequency_graph(inputs):

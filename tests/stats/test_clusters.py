@@ -1,6 +1,8 @@
 """Statistics on worker processes equal the local ones, keep their matrices there, and survive faults."""
 
 import os
+import platform
+import resource
 import shutil
 import subprocess
 import sys
@@ -201,6 +203,17 @@ def _fail_or_write(folder, item):
     (folder / f"{item}.started").touch()
     time.sleep(0.5)
     (folder / f"{item}.ended").touch()
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has these settings")
+def test_a_task_reuses_freed_memory_and_leaves_the_nannys_setting(client):
+    def page_faults(_):
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        for _ in range(50):
+            np.ones(3 << 20, np.uint8)
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+    assert 5 * max(parallel.run(page_faults, range(2))) < max(client.run(page_faults, 0).values())
 
 
 def test_no_task_outlives_a_failure(client, tmp_path):

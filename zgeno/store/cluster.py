@@ -22,6 +22,7 @@ import dask.threaded
 from dask.base import get_scheduler
 
 from zgeno.errors import ZgenoError
+from zgeno.store.allocator import reusing_memory
 from zgeno.store.machine import limit_blas, machine_memory
 from zgeno.store.progress import heeding, progress_bar, while_wanted
 
@@ -203,7 +204,7 @@ class _BlasLimit:
 _changed = threading.Condition()
 _running: list[_Task] = []
 _stopped: deque[str] = deque(maxlen=1000)
-_blas = _BlasLimit()
+_blas, _allocator = _BlasLimit(), ExitStack()
 
 
 def _attend(task: _Task, *held: Any) -> Any:
@@ -222,6 +223,8 @@ def _attend(task: _Task, *held: Any) -> Any:
         if task.job in _stopped:
             raise CancelledError
         _blas.lower(max(1, threads // max(len(_running) + 1, task.peers or threads)))
+        if not _running:
+            _allocator.enter_context(reusing_memory())
         _running.append(task)
     try:
         with heeding(lambda: task.job in _stopped):
@@ -231,6 +234,7 @@ def _attend(task: _Task, *held: Any) -> Any:
             _running.remove(task)
             if not _running:
                 _blas.lift()
+                _allocator.close()
             _changed.notify_all()
 
 
