@@ -12,6 +12,8 @@ python3 -m venv "$environment"
 (python3 -m venv "$environment/sgkit" && "$environment/sgkit/bin/pip" install --quiet "sgkit==0.10.*") &
 sgkit=$!
 export SGKIT_PYTHON="$environment/sgkit/bin/python"
+bash ci/packaging.sh "$environment" &
+packaging=$!
 # The tests' S3 server. Debian has none.
 if ! command -v minio >/dev/null; then
     command -v micromamba >/dev/null || { echo "Put minio or micromamba on the PATH." >&2; exit 1; }
@@ -26,6 +28,13 @@ ruff format --check
 mypy
 lint-imports
 wait "$sgkit"
+wait "$packaging"
+
+# Under the newest Python and Zarr, there is time only for the examples and for the tests that lean most on libraries.
+"$environment/newest/bin/pip" install --quiet "$(echo "$environment"/wheel/*.whl)[test]"
+"$environment/newest/bin/python" -m pytest tests/test_examples.py tests/format tests/codecs/test_columns.py \
+    tests/store/test_{saved,shards}.py tests/variants/test_datasets.py tests/stats/test_any_dataset.py \
+    tests/contacts/test_rows.py tests/sequences/test_round_trips.py
 
 # The README's test command. With CI set, a missing peer or file fails instead of skipping.
 pip install -e ".[test]" && python -m pytest

@@ -1,6 +1,7 @@
 """Genotypes: their size, import and decoding, and the statistics."""
 
 import shutil
+import sys
 import time
 from pathlib import Path
 
@@ -116,4 +117,17 @@ def demo(inputs):
         report(f"`zgeno demo`, {label}", time.perf_counter() - start, "limit", limit, 1)
 
 
-CASES = size, importing, million, decode, frequencies, kinship, pca, loco, demo
+def start_up(inputs):
+    ds = zgeno.open_dataset(store := inputs.wgs_store)
+    middle = ds.isel(variants=ds.sizes["variants"] // 2)
+    site = f"{ds.contig_id.values[middle.variant_contig.values]}:{middle.variant_position.values}"
+    for label, words, limit in (
+        ("`import zgeno`", (sys.executable, "-c", "import zgeno"), 0.2),
+        ("`zgeno --help`", (*ZGENO, "--help"), 0.2),
+        ("`zgeno info`, `wgs`", (*ZGENO, "info", store), 0.6),
+        ("`zgeno export` of one site, `wgs`", (*ZGENO, "export", store, "-r", site), 1),
+    ):
+        report(label, *medians(command(*words), repeats=9), "limit", limit, 1)
+
+
+CASES = size, importing, million, decode, frequencies, kinship, pca, loco, demo, start_up
