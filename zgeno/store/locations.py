@@ -94,6 +94,13 @@ class Location:
         return is_web or getattr(self.system, "is_read_only", False)
 
     @property
+    def is_stream(self) -> bool:
+        """A pipe or a device."""
+        return (
+            self.is_local and os.path.exists(self.path) and not (os.path.isfile(self.path) or os.path.isdir(self.path))
+        )
+
+    @property
     def is_zip(self) -> bool:
         return self.name.lower().endswith(".zip")
 

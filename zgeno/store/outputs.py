@@ -76,11 +76,7 @@ class Outputs:
     def _is_stream(self, url: str) -> bool:
         """A device or a pipe, which is written in place."""
         target = self._targets[url]
-        return (
-            target.is_local
-            and os.path.exists(target.path)
-            and (not os.path.isfile(target.path) or target.path.startswith(_DESCRIPTORS))
-        )
+        return target.is_stream or (target.is_local and target.path.startswith(_DESCRIPTORS) and target.exists())
 
     @contextmanager
     def open(self, url: str) -> Iterator[IO[bytes]]:

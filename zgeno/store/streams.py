@@ -74,11 +74,7 @@ def stamps_of(sources: Sequence[Location | None]) -> list[Any] | None:
 
 def is_stream(source: Location | None) -> bool:
     """Standard input, a pipe or a device, which can be read only once."""
-    return source is None or (
-        source.is_local
-        and os.path.exists(source.path)
-        and not (os.path.isfile(source.path) or os.path.isdir(source.path))
-    )
+    return source is None or source.is_stream
 
 
 def name_of(source: Location | None) -> str:
