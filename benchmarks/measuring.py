@@ -1,5 +1,6 @@
 """Running both sides of a comparison, and printing its row."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -11,6 +12,15 @@ PLINK2 = ["plink2", "--threads", THREADS]
 rows, peaks = [], {}
 
 
+def restart_without_handicaps():
+    """These variables slow one side or both. They are read when a process starts, so start again without them."""
+    handicaps = "PYTHONDONTWRITEBYTECODE", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"
+    settings = {"OPENBLAS_NUM_THREADS": str(THREADS), "DASK_NUM_WORKERS": str(THREADS)}
+    environment = {key: value for key, value in os.environ.items() if key not in handicaps} | settings
+    if dict(os.environ) != environment:
+        os.execve(sys.executable, [sys.executable, *sys.argv], environment)
+
+
 def command(*words):
     """A runner of a whole process, which notes its peak memory in bytes."""
 
@@ -19,6 +29,8 @@ def command(*words):
         done = subprocess.run(["/usr/bin/time", "-f", "%M", *map(str, words)], capture_output=True, text=True)
         if done.returncode:
             sys.exit(f"{words} failed:\n{done.stdout}{done.stderr}")
+        if run in peaks and "Compiling kernels" in done.stderr:
+            sys.exit(f"{words} compiled again on a later run.")
         peaks[run] = 1024 * int(done.stderr.split()[-1])
 
     return run

@@ -17,12 +17,7 @@ from pkgutil import iter_modules
 
 import measuring
 
-# These slow one side or both. They are read when a process starts, so start again without them.
-HANDICAPS = ("PYTHONDONTWRITEBYTECODE", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-SETTINGS = {"OPENBLAS_NUM_THREADS": str(measuring.THREADS), "DASK_NUM_WORKERS": str(measuring.THREADS)}
-ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in HANDICAPS} | SETTINGS
-if dict(os.environ) != ENVIRONMENT:
-    os.execve(sys.executable, [sys.executable, *sys.argv], ENVIRONMENT)
+measuring.restart_without_handicaps()
 
 from inputs import Inputs  # noqa: E402
 
