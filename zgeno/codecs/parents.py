@@ -11,15 +11,21 @@ from zgeno.codecs import entropy
 from zgeno.codecs.block import Block
 from zgeno.codecs.framing import Bytes, require
 from zgeno.kernels import (
+    WIDTH,
     Array,
+    bare_kernel,
     bit,
     bit_length,
     count_ones,
+    count_ones_16,
     deposit,
     int64,
     kernel,
+    load_16,
     low_bits,
     lowest_one,
+    numbered_16,
+    store_16,
     uint32,
     uint64,
     without_lowest_one,
@@ -29,7 +35,8 @@ HISTORY = 256
 MOST_PARENTS = 3
 _PARENT_COUNT, _DISTANCE, _CLASS, _GAP = 0, 2, 2 + 2 * MOST_PARENTS, 2 + 2 * MOST_PARENTS + 12
 CONTEXTS = _GAP + 24
-_PARENT_BITS = 14.0  # roughly what one more parent costs
+_BIT = 64  # the unit of information
+_PARENT_COST = 9 * _BIT  # roughly, besides the bits of its distance
 _SEARCHED_WORDS = 16
 
 
@@ -38,7 +45,7 @@ def encode(block: Block, rows: Array) -> bytes:
     most = _most_values(block, rows)
     values, contexts = np.empty(most, np.uint32), np.empty(most, np.uint8)
     sizes = np.arange(64 * _SEARCHED_WORDS + 1)
-    information = (sizes * np.log2(np.maximum(sizes, 1))).astype(np.float32)
+    information = np.rint(_BIT * sizes * np.log2(np.maximum(sizes, 1))).astype(np.int32)
     size = _encode(block, rows, block.row_variants, information, values, contexts)
     return entropy.encode(values[:size], contexts[:size], CONTEXTS)
 
@@ -65,7 +72,7 @@ def _gap_context(size: int, exceptions: int) -> int:
     return _GAP + min(bit_length(size * size // max(1, exceptions * exceptions)), 23)
 
 
-@kernel
+@bare_kernel
 def _toggle(block: Block, row: int, planes: Array) -> None:
     ploidy = uint32(block.ploidy)
     for slot in block.carriers[block.first_carrier[row] : block.first_carrier[row + 1]]:
@@ -73,7 +80,7 @@ def _toggle(block: Block, row: int, planes: Array) -> None:
         planes[slot - sample * ploidy, sample >> 6] ^= bit(sample)
 
 
-@kernel
+@bare_kernel
 def _mark_called(block: Block, variant: int, called: Array) -> None:
     """Set the bit of each slot that is in no row of missing calls or padding."""
     for copy in range(block.ploidy):
@@ -84,7 +91,7 @@ def _mark_called(block: Block, variant: int, called: Array) -> None:
             _toggle(block, row, called)
 
 
-@kernel
+@bare_kernel
 def _class_members(history: Array, parents: Array, index: int, called: Array, members: Array, own: Array) -> int:
     """Fill `members` with all the samples of one class and `own` with the called ones; count the latter."""
     members[:] = ~uint64(0)
@@ -99,67 +106,79 @@ def _class_members(history: Array, parents: Array, index: int, called: Array, me
     return size
 
 
-@kernel
+@bare_kernel
+def _count_shared(by_half: Array, places: Array, members: Array, plane: Array, counts: Array) -> None:
+    """For each recent plane, how many of a class's members it has, and how many of those are in `plane`."""
+    for base in range(0, HISTORY, 2 * WIDTH):
+        inside = carrying = more_inside = more_carrying = numbered_16() & 0
+        for i in range(places.size):
+            at = uint64(places[i] * HISTORY + base)
+            some, more = load_16(by_half, at) & members[i], load_16(by_half, at + WIDTH) & members[i]
+            inside, carrying = inside + count_ones_16(some), carrying + count_ones_16(some & plane[i])
+            more_inside, more_carrying = (
+                more_inside + count_ones_16(more),
+                more_carrying + count_ones_16(more & plane[i]),
+            )
+        store_16(counts, base, inside | carrying << 16)
+        store_16(counts, base + WIDTH, more_inside | more_carrying << 16)
+
+
+@bare_kernel
 def _choose_parents(
-    plane: Array, called: Array, by_word: Array, newest: int, information: Array, parents: Array
+    plane: Array, called: Array, by_half: Array, newest: int, information: Array, room: Array, parents: Array
 ) -> int:
-    """Greedily pick the planes that most lower the plane's entropy, judged on the words that hold most carriers."""
-    words = np.empty(min(plane.size, _SEARCHED_WORDS), np.int64)
-    size = 0
-    for word in range(plane.size):
-        if size < words.size and (plane[word] or plane.size - word <= words.size - size):
-            words[size] = word
-            size += 1
-    classes = np.zeros((1 << MOST_PARENTS, words.size), np.uint64)
-    for i in range(words.size):
-        classes[0, i] = called[words[i]]
-    inside, carrying = np.empty(HISTORY, np.int64), np.empty(HISTORY, np.int64)
-    gains = np.empty(HISTORY, np.float32)
+    """Greedily pick the planes that most lower the plane's entropy, judged on the words that hold most carriers.
+
+    All planes come as halves of words, since sixteen of those make a vector.
+    """
+    searched, size = min(plane.size, 2 * _SEARCHED_WORDS), 0
+    places, own, counts, classes = room[0, :searched], room[1], room[2], room[4:]
+    gains = room[3].view(np.int32)
+    for half in range(0, plane.size, 2):
+        if size < searched and (plane[half] or plane[half + 1] or plane.size - half <= searched - size):
+            for at in range(half, half + 2):
+                places[size], own[size], classes[0, size], size = at, plane[at], called[at], size + 1
     for chosen in range(MOST_PARENTS):
         gains[:] = 0
         for index in range(1 << chosen):
             total = ones = 0
-            for i in range(words.size):
+            for i in range(searched):
                 total += count_ones(classes[index, i])
-                ones += count_ones(classes[index, i] & plane[words[i]])
+                ones += count_ones(classes[index, i] & own[i])
             whole = information[total] - information[ones] - information[total - ones]
-            if whole < _PARENT_BITS / 2:
+            if whole < _PARENT_COST:
                 continue
-            inside[:] = 0
-            carrying[:] = 0
-            for i in range(words.size):
-                members, candidates = classes[index, i], by_word[words[i]]
-                carriers = members & plane[words[i]]
-                for candidate in range(HISTORY):
-                    inside[candidate] += count_ones(candidates[candidate] & members)
-                    carrying[candidate] += count_ones(candidates[candidate] & carriers)
+            _count_shared(by_half, places, classes[index], own, counts)
             for candidate in range(HISTORY):
-                a, b = uint64(inside[candidate]), uint64(carrying[candidate])
+                a, b = uint64(counts[candidate] & 0xFFFF), uint64(counts[candidate] >> 16)
                 c, d = uint64(total) - a, uint64(ones) - b
                 split = information[a] - information[b] - information[a - b]
                 gains[candidate] += whole - split - (information[c] - information[d] - information[c - d])
-        best = newest
-        for distance in range(1, HISTORY):
-            candidate = (newest - distance) & (HISTORY - 1)
-            if gains[candidate] > gains[best] + 1:
-                best = candidate
-        if gains[best] < _PARENT_BITS:
+        most = np.int32(0)  # the best gain, less the cost of its distance; the low bits say whose it is
+        for candidate in range(HISTORY):
+            distance = np.int32((newest - candidate) & (HISTORY - 1))
+            most = max(
+                most, np.int32((gains[candidate] - _BIT * bit_length(distance)) * HISTORY + HISTORY - 1 - distance)
+            )
+        if most < _PARENT_COST * HISTORY:
             return chosen
+        best = (newest + 1 + most) & (HISTORY - 1)
         parents[chosen] = best
         for index in range(1 << chosen):
-            for i in range(words.size):
-                classes[index + (1 << chosen), i] = classes[index, i] & by_word[words[i], best]
-                classes[index, i] &= ~by_word[words[i], best]
+            for i in range(searched):
+                parent = by_half[places[i] * HISTORY + best]
+                classes[index + (1 << chosen), i] = classes[index, i] & parent
+                classes[index, i] &= ~parent
     return MOST_PARENTS
 
 
 @kernel
 def _encode(block: Block, rows: Array, row_variants: Array, information: Array, values: Array, contexts: Array) -> int:
     words = (block.samples + 63) // 64
-    history, by_word = np.zeros((HISTORY, words), np.uint64), np.zeros((words, HISTORY), np.uint64)
+    history, by_half = np.zeros((HISTORY, words), np.uint64), np.zeros(2 * words * HISTORY, np.uint32)
     planes, called = np.empty((block.ploidy, words), np.uint64), np.empty((block.ploidy, words), np.uint64)
     members, own, kept = np.empty(words, np.uint64), np.empty(words, np.uint64), np.empty(words, np.uint64)
-    parents = np.empty(MOST_PARENTS, np.int64)
+    parents, room = np.empty(MOST_PARENTS, np.int64), np.empty((4 + (1 << MOST_PARENTS), HISTORY), np.uint32)
     size, newest = 0, HISTORY - 1
     for row in rows:
         planes[:] = 0
@@ -167,7 +186,8 @@ def _encode(block: Block, rows: Array, row_variants: Array, information: Array, 
         _mark_called(block, row_variants[row], called)
         for copy in range(block.ploidy - 1, -1, -1):
             plane, later = planes[copy], int(copy < block.ploidy - 1)
-            count = _choose_parents(plane, called[copy], by_word, newest, information, parents)
+            halves = plane.view(np.uint32), called[copy].view(np.uint32)
+            count = _choose_parents(*halves, by_half, newest, information, room, parents)
             values[size], contexts[size] = count, _PARENT_COUNT + later
             size += 1
             for i in range(count):
@@ -198,7 +218,8 @@ def _encode(block: Block, rows: Array, row_variants: Array, information: Array, 
                     passed += count_ones(own[word])
             newest = (newest + 1) & (HISTORY - 1)
             for word in range(words):
-                history[newest, word] = by_word[word, newest] = kept[word]
+                history[newest, word] = by_half[2 * word * HISTORY + newest] = kept[word]
+                by_half[(2 * word + 1) * HISTORY + newest] = kept[word] >> uint64(32)
     return size
 
 
