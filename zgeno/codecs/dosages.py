@@ -13,7 +13,7 @@ from numcodecs import zstd
 from zgeno.codecs import genotypes
 from zgeno.codecs.block import MISSING, Block
 from zgeno.codecs.cells import MISSING_BITS
-from zgeno.codecs.frames import require_size
+from zgeno.codecs.frames import deflate_each, require_size
 from zgeno.codecs.framing import Bytes, require
 from zgeno.kernels import (
     WIDTH,
@@ -63,11 +63,11 @@ def encode(values: Array) -> tuple[list[int], list[Bytes]]:
         parts = np.empty((1 + further, len(own) + 1), np.uint8)
         long = _split_codes(own, codes, short, parts)
         frames += [marks[start * row_bytes : stop * row_bytes], parts[0, : len(own)], *parts[1:, :long]]
-    packed = [_packed(frame) for frame in frames]
     words = np.concatenate([levels if len(levels) else usual, table.view(np.int32)])
     steps = np.diff(words, prepend=np.int32(0)).astype("<i4").view(np.uint8).reshape(-1, 4).T.copy()
+    head, *packed = deflate_each([steps, *frames])
     sizes = np.array(list(map(len, packed)), "<u4").tobytes()
-    return [span, len(table), short, further], [calls, _packed(steps), sizes, b"".join(packed)]
+    return [span, len(table), short, further], [calls, head, sizes, b"".join(packed)]
 
 
 def decode(numbers: list[int], streams: Sequence[Bytes], planes: int, samples: int, start: int, stop: int) -> Array:
@@ -97,10 +97,6 @@ def decode(numbers: list[int], streams: Sequence[Bytes], planes: int, samples: i
             _unpacked(data, part[:long])
         require(_put_exceptions(marks, parts, short, table, own), _MALFORMED)
     return values[start - low : stop - low]
-
-
-def _packed(data: Array) -> bytes:
-    return zstd.compress(data, 1) if data.size else b""
 
 
 def _unpacked(frame: Bytes, room: Array) -> Array:

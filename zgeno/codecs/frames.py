@@ -1,4 +1,4 @@
-"""Many zstd frames inflated in one call, which shares one context and holds no GIL."""
+"""Many zstd frames at a time, which share one context; inflating them is one call that holds no GIL."""
 
 from __future__ import annotations
 
@@ -22,6 +22,13 @@ FASTEST = 1  # finds the fewest false matches, so it is also the smallest on dat
 
 def deflate(data: Array | Bytes, level: int = FASTEST) -> bytes:
     return bytes(compress(data, level))
+
+
+def deflate_each(parts: Sequence[Array]) -> list[bytes]:
+    """A frame for each part that is not empty, of bytes that have few repeats. One context serves them all."""
+    options = {zstd.CompressionParameter.compression_level: FASTEST, zstd.CompressionParameter.min_match: 7}
+    compressor = zstd.ZstdCompressor(options=dict(options.items()))
+    return [compressor.compress(part.data, compressor.FLUSH_FRAME) if part.size else b"" for part in parts]
 
 
 def inflated_size(frame: Bytes, most: int) -> int:
