@@ -13,7 +13,9 @@ from zgeno.store import extras
 @pytest.mark.parametrize(("module", "extra"), extras._EXTRAS.items())
 def test_a_missing_module_names_the_extra_that_installs_it(monkeypatch, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(zgeno.InputError, match=rf"This needs the {module} package: pip install 'zgeno\[{extra}\]'"):
+    with pytest.raises(
+        zgeno.InputError, match=rf"This needs the {module} package: `pip install 'zgeno\[{extra}\]'`\.$"
+    ):
         extras.optional_module(module, "This")
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     assert any(own.startswith(module.replace("_", "-")) for own in project["optional-dependencies"][extra])

@@ -20,4 +20,4 @@ def optional_module(module: str, purpose: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise InputError(f"{purpose} needs the {module} package: pip install 'zgeno[{_EXTRAS[module]}]'") from None
+        raise InputError(f"{purpose} needs the {module} package: `pip install 'zgeno[{_EXTRAS[module]}]'`.") from None
