@@ -5,6 +5,8 @@ import zgeno
 from tests import twins
 from tests.zoo import calls_of, write_plink
 from zgeno import InputError
+from zgeno.codecs.block import Block
+from zgeno.variants.formats import bed_rows
 
 
 @pytest.fixture
@@ -73,3 +75,12 @@ def test_numbers_past_22_stay_autosomes_beside_a_fileset_that_lacks_them(tmp_pat
     coded = vcf.assign_coords(contig_id=vcf.contig_id.assign_attrs(plink_codes=True)).isel(variants=slice(3))
     with pytest.raises(zgeno.InputError, match="contigs 23 to 26"):
         zgeno.concat([coded, vcf], tmp_path / "refused.zarr")
+
+
+@pytest.mark.parametrize("samples", [1, 3, 31, 32, 33, 100])
+def test_rows_become_the_blocks_of_their_calls(samples):
+    rng = np.random.default_rng(samples)
+    counts = np.array([rng.choice([0, 1, 2, -9], -(-samples // 4) * 4, p=p) for p in rng.dirichlet([0.2] * 4, 200)])
+    calls = np.where(counts[:, :samples, None] < 0, -1, counts[:, :samples, None] > [1, 0])
+    rows = bed_rows.rows_of_counts(counts.astype(np.int8).view(np.uint32).ravel()).reshape(len(counts), -1)
+    np.testing.assert_equal(bed_rows.block_of_rows(rows, samples), Block.from_dense(calls))

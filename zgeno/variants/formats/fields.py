@@ -46,13 +46,16 @@ class Fields:
     def floats(self, column: int, what: str, commas: bool = False) -> tuple[Array, Array]:
         """Numbers, perhaps with decimal `commas`, and whether each is unknown."""
         codes, words = self.strings(column).factorize()
-        values = np.zeros(len(words))
+        values = np.empty(len(words))
         for code, word in enumerate(words):
             try:
-                values[code] = 0 if is_missing(word) else float(word.replace(",", ".") if commas else word)
+                values[code] = float(word.replace(",", ".") if commas else word)
             except ValueError:
-                raise self.error(int(np.argmax(codes == code)), f"{what} is {word!r}, not a number.") from None
-        return values[codes], np.array([is_missing(word) for word in words], bool)[codes]
+                if not is_missing(word):
+                    raise self.error(int(np.argmax(codes == code)), f"{what} is {word!r}, not a number.") from None
+                values[code] = np.nan
+        unknown = np.isnan(values)
+        return np.where(unknown, 0, values)[codes], unknown[codes]
 
     def base_pairs(self, column: int) -> Array:
         """Base pairs, or MISSING_POSITION for a negative number or an unknown one."""

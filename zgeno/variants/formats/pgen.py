@@ -23,6 +23,7 @@ from zgeno.variants.batch import Batch, Header
 from zgeno.variants.definitions import DS, HDS, Definition, FieldChoice
 from zgeno.variants.formats import pgen_index
 from zgeno.variants.formats.bare import with_dosages
+from zgeno.variants.formats.bed_rows import block_of_rows, rows_of_counts
 from zgeno.variants.formats.delimited import Delimited, is_data, leading_lines
 from zgeno.variants.formats.fields import Fields
 from zgeno.variants.formats.hints import Hints, sibling
@@ -154,9 +155,25 @@ class PgenReader:
             first = offsets_from(alleles).astype(np.uintp)
             pgenlib = optional_module("pgenlib", "A .pgen file")
             with pgenlib.PgenReader(file.name.encode(), allele_idx_offsets=first) as reader:
-                calls = self._calls(reader, types[rows], skipped)
+                is_plain = not (self.tracks & PHASE or (types[start:stop] & MANY_ALLELES).any())
+                calls = (
+                    self._counted(reader, sites.variants, skipped)
+                    if is_plain
+                    else self._calls(reader, types[rows], skipped)
+                )
                 dosages = self._dosages(reader, types[rows], alleles == 2, skipped)
         return with_calls(replace(sites, fields=sites.fields | dosages), calls)
+
+    def _counted(self, reader: Any, variants: int, start: int) -> dict[str, Block]:
+        """Calls that a count of ALTs describes, which pgenlib gives in an eighth of the bytes."""
+        samples = self.index.samples
+        counts = np.empty((variants, (samples + 3) // 4 * 4), np.int8)
+        reader.read_range(start, start + variants, counts)
+        rows = rows_of_counts(counts.view(np.uint32).reshape(-1)).reshape(variants, -1)
+        return {
+            schema.GENOTYPE: block_of_rows(rows, samples),
+            schema.PHASED: Block.uniform(np.zeros(variants), samples, 1),
+        }
 
     def _calls(self, reader: Any, types: Array, start: int) -> dict[str, Block]:
         samples = self.index.samples

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from zgeno.codecs.block import MISSING, Block
+from zgeno.codecs.block import Block
 from zgeno.codecs.cells import Cells
 from zgeno.errors import InputError
 from zgeno.kernels import Array, kernel
@@ -18,18 +18,15 @@ from zgeno.store.scanning import scan
 from zgeno.variants import schema
 from zgeno.variants.batch import Batch, Categories, Header
 from zgeno.variants.formats.bare import bare_sites
+from zgeno.variants.formats.bed_rows import block_of_rows
 from zgeno.variants.formats.fields import Fields
 from zgeno.variants.formats.hints import Hints
 from zgeno.variants.formats.sample_lists import read_fam
 
 SUFFIXES = (".bed", ".bim", ".fam")
 MAGIC = b"\x6c\x1b\x01"
-BATCH_CALLS = 1 << 22
+BATCH_CALLS = 1 << 24
 _CHROMOSOME, _ID, _CENTIMORGANS, _POSITION, _ALT, _REF = range(6)
-
-# Two bits a call, from the low end of a byte: two ALT, missing, one of each, two REF.
-_CALLS = np.array([[1, 1], [MISSING, MISSING], [0, 1], [0, 0]], np.int8)
-_CALLS_OF_BYTE = _CALLS[np.arange(256)[:, None] >> np.array([0, 2, 4, 6]) & 3].reshape(256, 8).view(np.int64).ravel()
 
 
 def open_filesets(
@@ -108,8 +105,7 @@ class PlinkReader:
         data = self.bed.read(len(MAGIC) + start * self.row_bytes, len(MAGIC) + stop * self.row_bytes)
         if len(data) != (stop - start) * self.row_bytes:
             raise InputError(f"{self.bed.name} changed while it was being read.")
-        calls = _CALLS_OF_BYTE.take(np.frombuffer(data, np.uint8)).view(np.int8)
-        return Block.from_dense(calls.reshape(stop - start, -1, 2)[:, : self.samples])
+        return block_of_rows(np.frombuffer(data, np.uint8).reshape(stop - start, -1), self.samples)
 
 
 def _batch(fields: Fields, block: Block) -> Batch:

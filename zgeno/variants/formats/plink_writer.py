@@ -25,6 +25,7 @@ from zgeno.store.outputs import STANDARD_OUTPUT, Outputs
 from zgeno.variants import schema
 from zgeno.variants.batch import Batch
 from zgeno.variants.evidence import CALLS, Evidence, lacks_calls, with_rounded
+from zgeno.variants.formats.bed_rows import FIRST_SLOTS
 from zgeno.variants.formats.dataset import open_as_source
 from zgeno.variants.formats.dosage_runs import Runs
 from zgeno.variants.formats.plink import MAGIC, SUFFIXES
@@ -37,7 +38,6 @@ PIECE_CALLS = 1 << 23
 _AHEAD = 16
 _MOST_POSITION = (1 << 31) - 2
 _UNREAD = schema.PHASED, schema.MIXED_PHASE, schema.FILTER, schema.QUALITY
-_FIRST_SLOTS = uint64(0x5555_5555_5555_5555)
 
 
 class _Piece(NamedTuple):
@@ -169,7 +169,7 @@ def _pack(block: Block, start: int, count: int, out: Array) -> tuple[int, int]:
                 marks[min(block.background[variant], 1) - PADDING, word] |= ~listed
         padding, missing, alt = marks[0], marks[MISSING - PADDING], marks[1 - PADDING]
         for word in range(marks.shape[1]):
-            used = low_bits(bits - 64 * word) & _FIRST_SLOTS
+            used = low_bits(bits - 64 * word) & FIRST_SLOTS
             single = used if shift else padding[word] >> uint64(1) & used
             no_first, no_second = (missing[word] | padding[word]) & used, missing[word] >> uint64(1) & used & ~single
             first = alt[word] & used
