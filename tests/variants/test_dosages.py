@@ -143,6 +143,13 @@ def test_dosages_that_never_exceed_one_are_pointed_out(tmp_path, imported, store
     assert "exceeds" not in caplog.text
 
 
+@pytest.mark.parametrize(("call", "value"), [("0/1:1.5", "3 at a site of ploidy 2"), ("1:0.9", "1.8 .* ploidy 1")])
+def test_a_scale_that_makes_too_many_copies_is_refused(tmp_path, imported, call, value):
+    with pytest.raises(zgeno.InputError, match=rf"--dosage-scale 2 .* {value} \(2:20\)"):
+        imported(vcf_of([("C", "GT:DS", ["1/1/1:1.5"]), ("C", "GT:DS", [call])], 1), dosage_scale=2)
+    assert not (tmp_path / "imported0.zarr").exists()
+
+
 def test_an_array_of_dosages_is_a_dataset(stored, exported, imported):
     values = dosages(8)
     for dtype in (np.float32, np.float64):

@@ -14,6 +14,7 @@ from zgeno.errors import InputError, unknown_name
 from zgeno.variants import schema
 from zgeno.variants.batch import Batch, Header, Reader
 from zgeno.variants.definitions import DOSAGE, DS, GP, Definition, key_of, qualified
+from zgeno.variants.dosage_block import DosageBlock
 from zgeno.variants.findings import StripeReport
 from zgeno.variants.numbers import as_floats, floats_in
 from zgeno.variants.probabilities import with_expected
@@ -82,7 +83,17 @@ class _Adjusted:
                 fields.pop(GP, None)
             if DS in fields:
                 fields[DS], error = self._changed(as_floats(fields[DS]))
+                if self.how.scale:
+                    self._check_range(batch, fields[DS])
             yield replace(batch, fields=fields, rounding_error=error)
+
+    def _check_range(self, batch: Batch, dosages: Cells) -> None:
+        without_calls = batch.columns.get(schema.WITHOUT_GT, np.zeros(batch.variants, bool))
+        if misfit := DosageBlock.of(dosages, batch.calls[schema.GENOTYPE], without_calls).misfit():
+            raise InputError(
+                f"--dosage-scale {self.how.scale:g} (dosage_scale=) makes a dosage {misfit[1]} "
+                f"({batch.place(misfit[0])}), which is not a number of copies. Give another scale, or none."
+            )
 
     def _changed(self, cells: Cells) -> tuple[Cells, float]:
         """Only the values that are neither 0 nor a mark are touched, and they are usually few."""

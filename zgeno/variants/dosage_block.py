@@ -8,7 +8,6 @@ import numpy as np
 
 from zgeno.codecs.block import MISSING, PADDING, Block
 from zgeno.codecs.cells import Cells
-from zgeno.errors import InputError
 from zgeno.kernels import Array, gather_runs
 from zgeno.variants.numbers import as_floats, floats_in
 
@@ -40,7 +39,7 @@ class DosageBlock(NamedTuple):
     def of(cls, cells: Cells, calls: Block, without_calls: Array) -> DosageBlock:
         """From a field with a value for each ALT. The calls give the ploidy, and stand in where it is missing."""
         greatest = calls.greatest_alleles()
-        cells = as_floats(cells)
+        cells, without_calls = as_floats(cells), without_calls & (greatest < 0)
         cells = cells.widened(np.maximum(cells.widths, np.maximum(greatest, 1)).astype(np.int32))
         values, first = floats_in(cells), cells.first
         block = cls(first, values, np.where(without_calls, USUAL_PLOIDY, calls.ploidy).astype(np.int16)[:, None])
@@ -55,7 +54,6 @@ class DosageBlock(NamedTuple):
             ploidy = np.repeat(block.ploidy, block.samples, axis=1)
             ploidy[short] = _ploidies(calls.take_variants(short).to_dense(), block.take_variants(short).totals())
             block = block._replace(ploidy=ploidy)
-        block._check_range()
         return block
 
     def take_variants(self, indices: Array) -> DosageBlock:
@@ -130,14 +128,14 @@ class DosageBlock(NamedTuple):
             calls[:, :, copy] = np.where(copy < self.ploidy, np.where(sure, alleles, np.int16(MISSING)), PADDING)
         return calls
 
-    def _check_range(self) -> None:
-        ploidy = self.ploidy.max(axis=1)[self.plane_variants]
-        for extremes in (np.fmin.reduce(self.values, axis=1), np.fmax.reduce(self.values, axis=1)):
-            if (outside := (extremes < -OVERSHOOT) | (extremes > ploidy + OVERSHOOT)).any():
-                raise InputError(
-                    f"FORMAT/DS holds {extremes[outside][0]:g} at a site of ploidy {ploidy[outside][0]}, so it is not "
-                    "a number of copies. Scale it with `zgeno copy --dosage-scale`, or say --use calls (use=)."
-                )
+    def misfit(self) -> tuple[int, str] | None:
+        """A variant that has a dosage which is no number of copies, and that dosage in words."""
+        variants = self.plane_variants
+        ploidy = self.ploidy.max(axis=1, initial=0)[variants]
+        for extremes in (own.reduce(self.values, axis=1, initial=0) for own in (np.fmin, np.fmax)):
+            for plane in np.flatnonzero((extremes < -OVERSHOOT) | (extremes > ploidy + OVERSHOOT))[:1]:
+                return int(variants[plane]), f"{extremes[plane]:g} at a site of ploidy {ploidy[plane]}"
+        return None
 
     def _planes(self, variants: Array) -> tuple[Array, Array]:
         return gather_runs(np.arange(len(self.values)), self.first[variants], self.first[variants + 1])

@@ -56,7 +56,13 @@ class DosageSource:
         without = (
             np.zeros(len(variants)) if self.without_calls is None else columns.rows_of(self.without_calls, variants)
         )
-        return DosageBlock.of(cells, calls, (without == 1) & (calls.greatest_alleles() < 0))
+        block = DosageBlock.of(cells, calls, without == 1)
+        if misfit := block.misfit():
+            raise InputError(
+                f"FORMAT/DS holds {misfit[1]}, so it is not a number of copies. "
+                "Scale it with `zgeno copy --dosage-scale`, or say --use calls (use=)."
+            )
+        return block
 
     def _field(self, reader: SourceReader, name: str, variants: Array) -> Cells:
         return reader.read({name: self.fields[name].source}, variants)[name]
