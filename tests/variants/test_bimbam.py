@@ -5,6 +5,7 @@ import pytest
 
 import zgeno
 from tests.imputed import assert_dosages, dosages, haplotypes, imputed_vcf, names, vcf_of, write_bimbam
+from zgeno.variants.formats import marker_places
 
 NAN = np.nan
 SPELLINGS = {
@@ -52,7 +53,9 @@ def test_a_first_marker_with_only_empty_cells_is_no_title(tmp_path, imported):
     assert_dosages(imported(path), [[NAN, NAN], [0, 2]])
 
 
-def test_an_annotation_is_joined_by_id(tiny, tmp_path, imported, caplog):
+@pytest.mark.parametrize("part", [3, 1000])
+def test_an_annotation_is_joined_by_id(tiny, tmp_path, imported, caplog, monkeypatch, part):
+    monkeypatch.setattr(marker_places, "PART_ROWS", part)
     path = write_bimbam(tmp_path, dosages(2, variants=4, samples=2))
     (other := tmp_path / "map.csv").write_text("SNP,pos,chr,cM\nm3,5,X,0.5\nextra,9,9,9\nm0,NA,2,1.5\nm1,1e+05,2,NA\n")
     ds = imported(path, annotation=other)
@@ -60,6 +63,14 @@ def test_an_annotation_is_joined_by_id(tiny, tmp_path, imported, caplog):
     assert ds.contig_id.values[ds.variant_contig].tolist() == ["2", "2", ".", "X"]
     assert ds.variant_centimorgans.values.tolist() == [1.5, 0, 0, 0.5]
     assert "1 markers are not in" in caplog.text and "'m2'" in caplog.text
+
+
+def test_a_shuffled_annotation_gives_the_same_sites(tiny, tmp_path, imported, monkeypatch):
+    monkeypatch.setattr(marker_places, "PART_ROWS", 13)
+    ordered = imported(path := write_bimbam(tmp_path, dosages(2, samples=2)))
+    lines = (places := tmp_path / "study.anno.txt").read_text().splitlines(True)
+    places.write_text("".join(np.random.default_rng(0).permutation(lines + lines[:9])))
+    assert imported(path).equals(ordered)
 
 
 @pytest.mark.parametrize(
@@ -88,6 +99,7 @@ def test_lists_of_samples(tmp_path, imported, text):
         ("m1,A,C,0,1\n", {"sample_ids": ["a", "a"]}, "more than once"),
         ("m1,A,C,0,1\n", {"annotation": "other 1 1\n"}, "lists none of the markers .*'m1'"),
         ("m1,A,C,0,1\n", {"annotation": "m1 1 1\nm1 2 1\n"}, "more than one place for 'm1'"),
+        ("m1,A,C,0,1\n", {"annotation": "m1 1 1\nm1 2 1\nm1 1 1\n"}, "more than one place for 'm1'"),
         ("m1,A,C,0,1\n", {"annotation": "m1 1.5 1\n"}, "not a whole number"),
         ("m1,A,C,0,1\n", {"codes": "A:0"}, "Cannot use the code"),
         ("m1,A,C,0,1\n", {"fields": "GT"}, "must keep DS"),

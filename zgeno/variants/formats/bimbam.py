@@ -6,23 +6,19 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from zgeno.codecs.cells import Cells, Kind
-from zgeno.errors import InputError, examples
-from zgeno.kernels import Array
-from zgeno.store import parallel
+from zgeno.errors import InputError
 from zgeno.store.lines import TextFile
 from zgeno.store.locations import Location
 from zgeno.store.scanning import scan
-from zgeno.store.words import PLINK_MISSING, is_missing
+from zgeno.store.words import is_missing
 from zgeno.variants import schema
-from zgeno.variants.batch import Batch, Categories, Header, join_batches
+from zgeno.variants.batch import Batch, Categories, Header
 from zgeno.variants.formats.bare import bare_sites, dosage_batch, with_dosages
 from zgeno.variants.formats.delimited import (
     Codes,
@@ -35,6 +31,7 @@ from zgeno.variants.formats.delimited import (
 )
 from zgeno.variants.formats.fields import Fields
 from zgeno.variants.formats.hints import Hints, sibling
+from zgeno.variants.formats.marker_places import CHROMOSOME, Places, find_places, nowhere
 from zgeno.variants.formats.sample_lists import named_samples
 from zgeno.variants.formats.vcf_fields import with_dots_missing
 
@@ -45,9 +42,7 @@ SUFFIXES = tuple(
 )
 ANNOTATION, SAMPLES = ".anno.txt", ".samples.txt"
 _ID, _ALT, _REF = _WORDS = range(3)
-_POSITION, _CHROMOSOME, _CENTIMORGANS = range(1, 4)
 _HEAD_LINES = 20
-_TASK_ROWS = 1 << 14
 
 
 def companions(source: Location | None, hints: Hints) -> tuple[Location | None, Location | Sequence[str] | None]:
@@ -70,11 +65,12 @@ def open_bimbams(
             log.info("%s names no samples, so they are sample_1 and so on. --sample-ids names them.", file.name)
         if annotation is None:
             log.warning("The markers of %s have no chromosome or position. --annotation gives them.", file.name)
-            opened.append((header, BimbamReader(rows, codes, None)))
+            opened.append((header, BimbamReader(rows, codes, nowhere)))
             continue
         if annotation.path not in annotations:
             annotations[annotation.path] = _open_annotation(annotation, scratch / f"annotation{len(annotations)}")
-        opened.append((header, BimbamReader(rows, codes, _lined_up(annotations[annotation.path], rows))))
+        places = find_places(annotations[annotation.path], rows, scratch / f"places{len(opened)}")
+        opened.append((header, BimbamReader(rows, codes, places)))
     return opened
 
 
@@ -99,7 +95,7 @@ def _has_bases(cells: list[bytes]) -> bool:
 
 
 def _used_width(cells: list[bytes]) -> int:
-    return max((place + 1 for place, cell in enumerate(cells) if cell), default=0)
+    return next((width for width in range(len(cells), 0, -1) if cells[width - 1]), 0)
 
 
 def _find_rows(file: TextFile, codes: Codes) -> tuple[Delimited, list[str] | None]:
@@ -124,83 +120,23 @@ def _open_annotation(source: Location, scratch: Location) -> Delimited:
     separator, head = _head(file, 2, "a marker, its position and its chromosome")
     while len(head) > 1 and not (head[0][2][1][-1:].isdigit() or is_missing(head[0][2][1].decode("latin1"))):
         head.pop(0)
-    if (width := min(len(head[0][2]), max(_used_width(cells) for _, _, cells in head))) <= _CHROMOSOME:
+    if (width := min(len(head[0][2]), max(_used_width(cells) for _, _, cells in head))) <= CHROMOSOME:
         raise InputError(f"{file.name}, line {head[0][1]}: each line needs a marker, its position and its chromosome.")
     return Delimited.of(file, head[0][0], separator, width)
-
-
-def _places(annotation: Delimited, start: int, stop: int) -> Batch:
-    parts = []
-    for fields, _ in annotation.read(start, stop, annotation.width):
-        codes, names = fields.strings(_CHROMOSOME).factorize()
-        names = [schema.MISSING_TEXT if is_missing(name) or name == str(PLINK_MISSING) else name for name in names]
-        columns = {schema.CONTIG: Categories(codes, names), schema.POSITION: fields.base_pairs(_POSITION)}
-        if annotation.width > _CENTIMORGANS:
-            columns[schema.CENTIMORGANS] = fields.centimorgans(_CENTIMORGANS)
-        parts.append(Batch(columns, {}))
-    return join_batches(parts)
-
-
-def _digests(rows: Delimited, start: int) -> Array:
-    return np.fromiter(map(xxh3_64_intdigest, rows.first_words(start, min(start + _TASK_ROWS, rows.rows))), np.uint64)
-
-
-def _lined_up(annotation: Delimited, rows: Delimited) -> Delimited | Batch:
-    """The annotation itself, if it lists the same markers in the same order; or else the place of each, in memory."""
-    listed, wanted = (
-        np.concatenate(parallel.run(partial(_digests, own), range(0, own.rows, _TASK_ROWS)))
-        for own in (annotation, rows)
-    )
-    if np.array_equal(listed, wanted):
-        return annotation
-    order = np.argsort(listed, kind="stable")
-    first, last = (np.searchsorted(listed[order], wanted, side) for side in ("left", "right"))
-
-    def shown(chosen: Array) -> str:
-        return examples(
-            next(rows.first_words(row, row + 1)).decode(errors="replace") for row in np.flatnonzero(chosen)[:6]
-        )
-
-    if (absent := first == last).all():
-        raise InputError(f"{annotation.file.name} lists none of the markers of {rows.file.name}: {shown(absent)}.")
-    places = join_batches([_places(annotation, 0, annotation.rows), _nowhere(1)])
-    found, again = (
-        places.take_variants(np.append(order, len(order))[np.where(absent, -1, own)]) for own in (first, last - 1)
-    )
-    differing = found.columns[schema.POSITION] != again.columns[schema.POSITION]
-    if (differing := differing | (found.columns[schema.CONTIG].codes != again.columns[schema.CONTIG].codes)).any():
-        raise InputError(f"{annotation.file.name} gives more than one place for {shown(differing)}. Rename them.")
-    if absent.any():
-        log.warning(
-            "%s markers are not in %s, and are kept with no place: %s.",
-            f"{absent.sum():,}",
-            annotation.file.name,
-            shown(absent),
-        )
-    return found
-
-
-def _nowhere(markers: int) -> Batch:
-    contigs = Categories(np.zeros(markers, np.int32), [schema.MISSING_TEXT])
-    return Batch({schema.CONTIG: contigs, schema.POSITION: np.full(markers, schema.MISSING_POSITION)}, {})
 
 
 @dataclass(frozen=True, eq=False)
 class BimbamReader:
     rows: Delimited
     codes: Codes
-    annotation: Delimited | Batch | None
+    places: Places
 
     @property
     def variants(self) -> int:
         return self.rows.rows
 
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
-        if isinstance(self.annotation, Delimited):
-            places = _places(self.annotation, start, stop)
-        else:
-            places = self.annotation.take_variants(slice(start, stop)) if self.annotation else _nowhere(stop - start)
-        done = 0
+        places, done = self.places(start, stop), 0
         for fields, values in self.rows.read(start, stop, len(_WORDS), self.codes):
             own = places.take_variants(slice(done, done := done + len(values))).columns
             yield dosage_batch(own | _sites(fields, own), Cells(Kind.FLOAT, np.ones(len(values), np.int32), values))
@@ -209,6 +145,7 @@ class BimbamReader:
 def _sites(fields: Fields, places: dict[str, Any]) -> dict[str, Any]:
     spans = (own[:, [_REF, _ALT]].ravel() for own in (fields.starts, fields.stops))
     alleles = Cells.of_words(fields.spans(*spans), np.full(len(fields.starts), 2))
-    used, codes = np.unique(places[schema.CONTIG].codes, return_inverse=True)
-    contigs = Categories(codes, [places[schema.CONTIG].names[code] for code in used])
+    used, firsts, codes = np.unique(places[schema.CONTIG].codes, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)  # contigs are numbered as they appear
+    contigs = Categories(np.argsort(order)[codes], [places[schema.CONTIG].names[code] for code in used[order]])
     return bare_sites(contigs, places[schema.POSITION], with_dots_missing(Cells.of_words(fields.strings(_ID))), alleles)

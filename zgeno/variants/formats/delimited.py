@@ -39,7 +39,7 @@ from zgeno.variants.formats.vcf_values import parse_float
 
 MISSING_WORDS = ("NA", "NaN", "N/A", "#N/A", ".")
 _FILLERS, _COMMENTS = b' \t\r,;"', (b"#", b"@")
-_TASK_BYTES = 1 << 26
+_TASK_BYTES = 1 << 25
 _CACHE_BITS = 13
 _BAD_WIDTH = -1
 
@@ -94,7 +94,7 @@ def is_data(line: bytes) -> bool:
 def cells_in(line: bytes, separator: bytes) -> list[bytes]:
     """A line's cells, empty ones included."""
     cells = line.replace(b'"', b" ").split(separator.strip(b" ") or None)
-    return [word for cell in cells for word in cell.split() or [b""]]
+    return cells if separator == b" " else [word for cell in cells for word in cell.split() or [b""]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,11 +132,12 @@ class Delimited:
                 raise rows.error(row, self._problem(cells, column, codes))
             yield fields, values
 
-    def first_words(self, start: int, stop: int) -> Iterator[bytes]:
-        word = re.compile(b"[%s]*([^%s]*)" % (self.gaps, self.gaps))
+    def first_words(self, start: int, stop: int) -> Strings:
+        gaps, parts = np.isin(np.arange(256), list(self.gaps)), []
         for rows in self._lines(start, stop):
-            for bounds in zip(rows.starts.tolist(), rows.stops.tolist(), strict=True):
-                yield bytes(next(word.finditer(rows.text.data, *bounds))[1])
+            _keep_first_words(rows.text, rows.starts, rows.stops, gaps)
+            parts.append(Strings.from_spans(rows.text, rows.starts, rows.stops))
+        return Strings.join(parts)
 
     def _lines(self, start: int, stop: int) -> Iterator[Fields]:
         """Runs of rows, each as one field."""
@@ -183,7 +184,7 @@ class Delimited:
 def _bounds(lines: Lines) -> tuple[Array, Array, Array, Array]:
     """Where each record starts and stops, its line number, and whether it is data."""
     text = lines.text
-    stops = lines.start + np.flatnonzero(text[lines.start : lines.stop] == NEWLINE)
+    stops = _find_newlines(text, lines.start, lines.stop)
     starts = np.append(lines.start, stops[:-1] + 1)
     records = np.flatnonzero((text[starts] != NEWLINE) & (text[starts] != RETURN))
     starts, stops = starts[records], stops[records]
@@ -206,6 +207,28 @@ def decoded(words: list[bytes], name: str, number: int) -> list[str]:
         return [word.decode() for word in words]
     except UnicodeDecodeError:
         raise InputError(f"{name}, line {number}: not UTF-8 text. Convert the file to UTF-8.") from None
+
+
+@kernel
+def _find_newlines(text: Array, start: int, stop: int) -> Array:
+    places, size = np.empty(stop - start, np.int64), 0  # its pages are touched only as far as there are lines
+    for base in range(start, stop, 64):
+        found = match_64(text, base, NEWLINE) & low_bits(stop - base)
+        while found:
+            places[size], size, found = base + lowest_one(found), size + 1, without_lowest_one(found)
+    return places[:size].copy()
+
+
+@bare_kernel
+def _keep_first_words(text: Array, starts: Array, stops: Array, is_gap: Array) -> None:
+    for row in range(starts.size):
+        at = starts[row]
+        while at < stops[row] and is_gap[text[at]]:
+            at += 1
+        starts[row] = at
+        while at < stops[row] and not is_gap[text[at]]:
+            at += 1
+        stops[row] = at
 
 
 @bare_kernel
