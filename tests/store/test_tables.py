@@ -1,12 +1,13 @@
 import csv
 import io
+import lzma
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import zgeno
-from zgeno.store import tables
+from zgeno.store import bgzf, tables, texts
 from zgeno.store.grids import split_text
 from zgeno.store.tables import read_table
 
@@ -68,6 +69,15 @@ def test_a_columns_type_follows_from_its_values(words, kind, values, tmp_path):
 
 def test_a_table_past_the_limit_is_refused_even_if_it_is_compressed(tmp_path, monkeypatch):
     pd.DataFrame({"id": ["a"] * 1000}).to_csv(tmp_path / "t.csv.gz", index=False)
-    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 1000)
+    monkeypatch.setattr(texts, "MAX_BYTES", 1000)
     with pytest.raises(zgeno.InputError, match="larger than the limit of 1,000 bytes"):
         read_table(tmp_path / "t.csv.gz")
+
+
+def test_a_table_may_be_under_xz_and_a_bgzipped_one_must_be_whole(tmp_path):
+    text = b"id\theight\nA\t1\nB\t2\n"
+    (tmp_path / "table.tsv.xz").write_bytes(lzma.compress(text))
+    assert tables.read_table(tmp_path / "table.tsv.xz").rows == 2
+    (tmp_path / "cut.tsv.gz").write_bytes(bgzf.compress(text))
+    with pytest.raises(zgeno.InputError, match="cut short"):
+        tables.read_table(tmp_path / "cut.tsv.gz")

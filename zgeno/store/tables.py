@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
@@ -18,14 +17,12 @@ import pyarrow.compute as pc
 from zgeno.errors import InputError
 from zgeno.kernels import Array
 from zgeno.store.column_types import CATEGORY, NUMBER, TEXT, Column, arrow_cells
-from zgeno.store.compression import GZIP_MAGIC, inflating, reporting_damage
 from zgeno.store.grids import HEAD_ROWS, Grid, read_sheet, split_text
 from zgeno.store.locations import Location, StorageOptions, Url
+from zgeno.store.texts import decoded, read_bytes
 from zgeno.store.words import PLINK_MISSING, SEXES, is_missing, phenotype_names, simplified
 
 TableSource: TypeAlias = Url | pd.DataFrame | pd.Series
-MAX_TABLE_BYTES = 1 << 32
-_PIECE_BYTES = 1 << 24
 _WORKBOOK_MAGIC, _PARQUET_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1"
 _PLINK_NAMES = {"pat": "father", "mat": "mother", "sex": "sex"}
 _FAM = ["FID", "IID", *_PLINK_NAMES.values()]
@@ -104,7 +101,7 @@ def read_table(
     if isinstance(source, pd.DataFrame | pd.Series):
         return _from_frame(pd.DataFrame(source), "the table")
     file = source if isinstance(source, Location) else Location.of(source, storage_options)
-    data, ending = _read_bytes(file), file.name.lower().removesuffix(".gz").rpartition(".")[2]
+    data, ending = read_bytes(file), file.name.lower().removesuffix(".gz").rpartition(".")[2]
     if data.startswith(_WORKBOOK_MAGIC):
         return _from_grid(read_sheet(data, file.name, sheet, ids), file.name, wanted, ids)
     if sheet is not None:
@@ -115,15 +112,15 @@ def read_table(
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{file.name} is not a Parquet file that can be read: {error}") from None
     if not data.isascii():
-        _decoded(data, file.name)
+        decoded(data, file.name)
     if ending in ("fam", "psam"):
         return _from_plink(split_text(data, " "), file.name)
     return _from_grid(split_text(data), file.name, wanted, ids)
 
 
 def read_lines(file: Location) -> list[str]:
-    """The lines of a UTF-8 text, which may be gzipped."""
-    return re.split(r"\r*\n|\r", _decoded(_read_bytes(file), file.name))
+    """The lines of a UTF-8 text."""
+    return re.split(r"\r*\n|\r", decoded(read_bytes(file), file.name))
 
 
 def read_names(file: Location) -> list[str]:
@@ -149,25 +146,6 @@ def find_column(names: Collection[str], wanted: str, owner: str) -> int | None:
         if found:
             return found[0]
     return None
-
-
-def _read_bytes(file: Location) -> bytes:
-    with file.stream() as stream, reporting_damage(file.name):
-        data = stream.read() if file.size() <= MAX_TABLE_BYTES else None
-        if data and data.startswith(GZIP_MAGIC):
-            pieces = iter(partial(io.BufferedReader(inflating(data)).read, _PIECE_BYTES), b"")
-            data = b"".join(islice(pieces, MAX_TABLE_BYTES // _PIECE_BYTES + 1))
-    if data is None or len(data) > MAX_TABLE_BYTES:
-        raise InputError(f"{file.name} is larger than the limit of {MAX_TABLE_BYTES:,} bytes for a table.")
-    return data
-
-
-def _decoded(data: bytes, name: str) -> str:
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{name}, line {line}: not UTF-8 text. Save the table as UTF-8 CSV or TSV.") from None
 
 
 def _from_frame(frame: pd.DataFrame, name: str) -> Table:

@@ -11,7 +11,7 @@ from zgeno.errors import InputError, examples
 from zgeno.kernels import Array
 from zgeno.store.lines import TextFile
 from zgeno.store.locations import Location
-from zgeno.store.streams import blocks_of
+from zgeno.store.texts import decoded, read_bytes
 from zgeno.store.words import PLINK_MISSING, SEXES, is_missing, phenotype_names, simplified
 from zgeno.variants import schema
 from zgeno.variants.batch import Header, require_distinct
@@ -80,10 +80,7 @@ def read_fam(file: TextFile) -> Header:
     """The `.fam` file of a `.bed`, which must be as PLINK wrote it, and so needs no reader of tables."""
     rows: list[list[str]] = []
     for number, line in file.numbered_lines():
-        try:
-            row = line.decode("utf-8-sig").split()
-        except UnicodeDecodeError:
-            raise InputError(f"{file.name}, line {number}: not UTF-8 text. Convert the file to UTF-8.") from None
+        row = decoded(line, file.name, number).split()
         if row and (len(row) < 5 or len(row) != len(rows[0] if rows else row)):
             raise InputError(
                 f"{file.name}, line {number}: {len(row)} columns, but each line needs the same six or more, "
@@ -114,11 +111,8 @@ def _has_types(rows: list[list[str]]) -> bool:
 
 def _from_oxford(file: Location) -> Header:
     """A `.sample` file, whose second line gives each column's type: 0 for an ID, D for text, and B, C or P."""
-    try:
-        text = b"".join(blocks_of(file, 1)).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{file.name} is not UTF-8 text. Convert the file to UTF-8.") from None
-    if not _has_types(rows := [row for line in text.splitlines() if (row := line.split())]):
+    lines = decoded(read_bytes(file), file.name).splitlines()
+    if not _has_types(rows := [row for line in lines if (row := line.split())]):
         raise InputError(f"{file.name} needs a header and then a line of types, such as 'ID_1 ID_2' and '0 0'.")
     if uneven := [row[0] for row in rows if len(row) != len(rows[0])]:
         raise InputError(f"{file.name}: the line of {uneven[0]!r} has not the header's {len(rows[0])} columns.")

@@ -1,10 +1,12 @@
 """The header of a VCF file, read and written."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 
 from zgeno.codecs.cells import Kind
 from zgeno.errors import InputError
+from zgeno.store.texts import decoded
 from zgeno.variants import schema
 from zgeno.variants.batch import Header, require_distinct
 from zgeno.variants.definitions import FORMAT, GT, INFO, Definition, parse_attributes, quoted
@@ -20,13 +22,10 @@ def read_header(name: str, numbered_lines: Iterable[tuple[int, bytes]]) -> tuple
         if raw.startswith(b"BCF\x02"):
             raise InputError(f"{name} is BCF. Give it a name that ends in .bcf, or say --format bcf.")
         where = f"{name}, line {number}"
-        if not raw.removeprefix(b"\xef\xbb\xbf").startswith(b"#"):
+        if not raw.removeprefix(BOM_UTF8).startswith(b"#"):
             shown = raw[:40].decode(errors="replace")
             raise InputError(f"{where}: {shown!r} comes before the #CHROM line. A VCF file starts with its header.")
-        try:
-            line = raw.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise InputError(f"{where}: not UTF-8 text. Convert the file to UTF-8.") from None
+        line = decoded(raw, name, number)
         if line.upper().startswith(COLUMNS[0]):
             header.samples = _sample_names(line, where)
             return header, records

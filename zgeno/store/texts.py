@@ -1,0 +1,30 @@
+"""Inputs that are read whole, such as tables and lists, and their bytes as text."""
+
+import io
+from contextlib import closing
+
+from zgeno.errors import InputError
+from zgeno.store.locations import Location
+from zgeno.store.streams import blocks_of
+
+MAX_BYTES = 1 << 32
+
+
+def read_bytes(file: Location) -> bytes:
+    """A whole file, unpacked if it is compressed."""
+    data, size = io.BytesIO(), file.size()
+    with closing(blocks_of(file, 1)) as blocks:
+        for block in blocks:
+            if max(size, data.tell() + len(block)) > MAX_BYTES:
+                raise InputError(f"{file.name} is larger than the limit of {MAX_BYTES:,} bytes for a table or a list.")
+            data.write(block)
+    return data.getvalue()
+
+
+def decoded(data: bytes, name: str, line: int = 1) -> str:
+    """Some of a file from the given line on, without a BOM."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line += error.object.count(b"\n", 0, error.start)
+        raise InputError(f"{name}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
