@@ -22,3 +22,10 @@ def pad(values: Array, shape: tuple[int, ...], fill: Any) -> Array:
     padded = np.full(shape, np.asarray(fill, values.dtype))
     padded[tuple(map(slice, values.shape))] = values
     return padded
+
+
+def aligned_zeros(rows: int, width: int, dtype: type = np.float64) -> Array:
+    """A matrix whose vectors do not straddle lines of the cache, which would halve a kernel's speed."""
+    room: Array = np.zeros(rows * width + 64, dtype)
+    start = -room.ctypes.data % 64 // room.itemsize
+    return room[start : start + rows * width].reshape(rows, width)

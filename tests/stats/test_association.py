@@ -91,6 +91,22 @@ def test_markers_rotated_in_single_precision(monkeypatch):
     np.testing.assert_allclose(zgeno.gwas(ds, "y", "age").neg_log_10_p_value, expected.neg_log_10_p_wald, atol=1e-5)
 
 
+@pytest.mark.parametrize("width", [2, 16, 29, 31])
+def test_any_width_of_band_gives_the_same_scan(monkeypatch, width):
+    ds = with_trait(dataset_of(CALLS[:100]), 1000)  # each kinship matrix is singular, and lambda is great
+    expected = zgeno.gwas(ds, "y", "age", test="all")
+    monkeypatch.setattr(mixed_model, "best_width", lambda *_: width)
+    scan = zgeno.gwas(ds, "y", "age", test="all")
+    for name in ("beta", "heritability", "neg_log_10_p_wald", "neg_log_10_p_lrt", "neg_log_10_p_score"):
+        np.testing.assert_allclose(scan[name], expected[name], atol=1e-7)
+
+
+def test_a_kinship_matrix_of_absurd_scale_is_refused():
+    matrix = 1e30 * np.cov(CALLS[:20].sum(axis=2).T)
+    with pytest.raises(InputError, match="too large"):
+        zgeno.gwas(with_trait(dataset_of(CALLS)), "y", kinship=matrix, loco=False)
+
+
 def test_thousands_of_scaffolds_are_pooled():
     folds = pool_contigs(np.array([5000, 0, *[3] * 4000, 900]))
     assert folds[1] == -1

@@ -65,28 +65,81 @@ def invert(root: Array) -> None:
         root[own, later] = root[later, own].T
 
 
-class Tridiagonal:
-    """A symmetric matrix as Q T Q', which takes a third of the time of its eigenvectors and serves as well.
+def banded_cholesky(band: Array) -> bool:
+    """As `cholesky`, for the rows of a band, each of which ends at the diagonal."""
+    (size, reach), failed = band.shape, np.zeros(1, np.intc)
+    _call("lapack", "dpbtrf", b"U", size, reach - 1, band, reach, failed)
+    return not failed[0]
+
+
+def _product(left: Array, right: Array, target: Array | None = None, factor: float = 1) -> Array:
+    """`factor * left @ right`, added to `target` if there is one. Any of them may be a window on a larger matrix.
+
+    NumPy's BLAS has threads of its own, which would go on spinning while SciPy's work.
+    """
+    (rows, depth), columns, dtype = left.shape, right.shape[1], left.dtype
+    scales = np.array([[factor], [target is not None]], dtype)
+    target = np.empty((rows, columns), dtype) if target is None else target
+    turns = [b"N" if own.strides[1] == own.itemsize else b"T" for own in (right, left)]
+    terms = *_laid_out(right), *_laid_out(left), scales[1], *_laid_out(target)
+    _call("blas", "sgemm" if dtype == np.float32 else "dgemm", *turns, columns, rows, depth, scales[0], *terms)
+    return target
+
+
+def _laid_out(matrix: Array) -> tuple[Array, int]:
+    """With the distance between its rows, or if it is transposed its columns."""
+    own = matrix if matrix.strides[1] == matrix.itemsize else matrix.T
+    return own, max(own.strides[0] // own.itemsize, own.shape[1])
+
+
+def _reduce(matrix: Array, width: int) -> Array:
+    """Leave a band in the upper triangle, with each row's Householder reflector beyond it, and give their scales.
+
+    A width of 1 reads the matrix once for each row, and so waits on memory. A wider band reads it once for a panel.
+    """
+    size, scales = len(matrix), np.zeros(len(matrix))
+    work, one = np.empty(size * _BLOCK), np.ones(1)
+    if width == 1:
+        _call("lapack", "dsytrd", b"L", size, matrix, size, np.empty(size), np.empty(size), scales, work, len(work), 0)
+        return scales
+    for start in range(0, size - width, width):
+        panel, rest = matrix[start : start + width, start + width :], matrix[start + width :, start + width :]
+        length, count = len(rest), min(len(rest), width)
+        mixing, pulled = np.zeros((count, count)), np.empty((count, length))
+        _call("lapack", "dgeqrt", length, width, count, panel, size, mixing, count, work, 0)
+        scales[start : start + count], reflectors = mixing.diagonal(), _completed(panel[:count].copy())
+        _call("blas", "dsymm", b"L", b"L", length, count, one, rest, size, reflectors, length, 0 * one, pulled, length)
+        pulled = _product(mixing, pulled)
+        _product(_product(mixing, _product(reflectors, pulled.T)), reflectors, pulled, -0.5)
+        _call("blas", "dsyr2k", b"L", b"N", length, count, -one, reflectors, length, pulled, length, one, rest, size)
+    return scales
+
+
+def _completed(reflectors: Array) -> Array:
+    """LAPACK leaves out the zeros and the 1 that each begins with."""
+    count = len(reflectors)
+    reflectors[:, :count] = np.triu(reflectors[:, :count], 1) + np.eye(count)
+    return reflectors
+
+
+class Banded:
+    """A symmetric matrix as Q B Q', where B is a band. That serves as well as eigenvectors, in a fraction of the time.
 
     Q stays a product of blocks I - V' S V of Householder reflectors, which any thread may apply.
     """
 
-    def __init__(self, matrix: Array, dtype: type) -> None:
-        """Overwrite `matrix`. T is found in double precision, and rows are rotated in that of `dtype`."""
-        size, self.dtype = len(matrix), dtype
-        self.diagonal, self.off_diagonal, scales = np.empty(size), np.zeros(size), np.empty(size)
-        work = np.empty(size * _BLOCK), size * _BLOCK
-        _call("lapack", "dsytrd", b"L", size, matrix, size, self.diagonal, self.off_diagonal, scales, *work, 0)
+    def __init__(self, matrix: Array, width: int, dtype: type) -> None:
+        """Overwrite `matrix`. B is found in double precision, and rows are rotated in that of `dtype`."""
+        size, scales, self.dtype = len(matrix), _reduce(matrix, width), dtype
+        self.band = np.zeros((size, width + 1))  # each row ends at the diagonal
+        for offset in range(width + 1):
+            self.band[offset:, width - offset] = matrix.diagonal(offset)
         self._blocks: list[tuple[Array, Array]] = []
         step = _BLOCK * min(4, 1 + size // 1000)
-        above = ~np.tri(step, dtype=bool)
-        for start in range(0, size - 1, step):
-            count = min(step, size - 1 - start)
-            reflectors, own = matrix[start : start + count, start + 1 :], scales[start : start + count]
-            reflectors[:, :count] *= above[:count, :count]
-            reflectors[np.diag_indices(count)] = 1
-            mixing = reflectors @ reflectors.T
-            mixing *= own[:, None] * above[:count, :count]
+        for start in range(0, size - width, step):
+            count = min(step, size - width - start)
+            reflectors, own = _completed(matrix[start : start + count, start + width :]), scales[start : start + count]
+            mixing = np.triu(_product(reflectors, reflectors.T) * own[:, None], 1)
             _call("lapack", "dtrtri", b"L", b"U", count, mixing, count, 0)
             mixing[np.diag_indices(count)] = 1
             mixing *= own
@@ -95,14 +148,7 @@ class Tridiagonal:
     def rotate(self, rows: Array) -> Array:
         """Q' times each row, in double precision. The argument may be overwritten."""
         rows = np.ascontiguousarray(rows, self.dtype)
-        one = np.ones(1, rows.dtype)
-        name, (count, size) = "sgemm" if self.dtype == np.float32 else "dgemm", rows.shape
-        scratch = np.empty((2, count * len(self._blocks[0][1])), rows.dtype)
         for reflectors, mixing in self._blocks:
-            (depth, width), stride = reflectors.shape, reflectors.strides[0] // reflectors.itemsize
-            own = rows[:, size - width :]
-            plain, loads = (space[: count * depth].reshape(count, depth) for space in scratch)
-            np.matmul(np.matmul(own, reflectors.T, out=plain), mixing, out=loads)
-            factors = reflectors, max(stride, width), loads, depth
-            _call("blas", name, b"N", b"N", width, count, depth, -one, *factors, one, own, size)
+            own = rows[:, -reflectors.shape[1] :]
+            _product(_product(_product(own, reflectors.T), mixing), reflectors, own, -1)
         return rows.astype(np.float64, copy=False)

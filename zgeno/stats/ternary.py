@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from zgeno.arrays import aligned_zeros
 from zgeno.kernels import Array, add_scaled_16, bare_kernel, kernel, move, uint64
 from zgeno.stats.products import PANEL
 from zgeno.variants.dosages import Dosages
@@ -50,21 +51,14 @@ class Ternary(NamedTuple):
 
 
 def _product(codes: Array, digits: Array | slice, factors: Array, dtype: type) -> Array:
-    products, tables = np.empty((codes.shape[1], factors.shape[1])), _aligned(2 * _CODES, dtype)
+    products, tables = np.empty((codes.shape[1], factors.shape[1])), aligned_zeros(2 * _CODES, PANEL, dtype)
     for start in range(0, factors.shape[1], PANEL):
         own = factors[:, start : start + PANEL]
-        panel, sums = _aligned(_DIGITS * (len(codes) + 1), dtype), _aligned(len(products), dtype)
+        panel, sums = (aligned_zeros(rows, PANEL, dtype) for rows in (_DIGITS * (len(codes) + 1), len(products)))
         panel[digits, : own.shape[1]] = own
         _multiply(codes, panel, tables, sums)
         products[:, start : start + PANEL] = sums[:, : own.shape[1]]
     return products
-
-
-def _aligned(rows: int, dtype: type) -> Array:
-    """A panel of zeros whose rows do not straddle lines of the cache, which would halve the speed."""
-    room: Array = np.zeros((rows + 1) * PANEL, dtype)
-    start = -room.ctypes.data % 64 // room.itemsize
-    return room[start : start + rows * PANEL].reshape(rows, PANEL)
 
 
 @kernel

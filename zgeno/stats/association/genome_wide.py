@@ -128,15 +128,18 @@ def gwas(
             "Leave out --test (test=), or choose --model lmm or logistic."
         )
 
+    genome = study.genome(study.tested)
+    per_model = int(study.tested.sum()) // (max(1, len(genome.units) - 1) if genome.loco else 1)
+
     def tests_of(design: Design) -> MarkerTests:
         by_count = design.is_binary or min_mac is not None
         least_maf = (0 if by_count else KINSHIP_SIEVE.min_maf) if min_maf is None else min_maf
         sieve = Sieve(least_maf, min_call_rate, BINARY_MIN_MAC * design.is_binary if min_mac is None else min_mac)
         tests = (SCORE,) if design.model == GLMM else TESTS if test == "all" else (test or WALD,)
-        return MarkerTests(design, sieve, tests, permutations, seed)
+        return MarkerTests(design, sieve, tests, permutations, seed, per_model)
 
     analyses = study.analyses(tests_of)
-    scans = study.scan(analyses, study.genome(study.tested), kinship_sieve)
+    scans = study.scan(analyses, genome, kinship_sieve)
     findings = [_findings(study, *pair) for pair in zip(analyses, scans, strict=True)]
     keys = [found.columns.pop("variant") << 16 | found.columns.pop("allele") for found in findings]
     rows, found = lined_up(study, findings, keys)

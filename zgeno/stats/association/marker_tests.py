@@ -50,6 +50,7 @@ class MarkerTests:
     tests: tuple[str, ...]  # the first gives the p-value
     permutations: int
     seed: int
+    markers: int  # about how many each model tests
 
     @property
     def trait_bytes(self) -> float:
@@ -66,7 +67,8 @@ class MarkerTests:
         design, model = self.design, _Model()
         if design.model == LMM:
             assert kinship is not None
-            model.mixed = MixedModel(kinship.copy() if self.permutations else kinship, design.covariates, design.traits)
+            own = kinship.copy() if self.permutations else kinship
+            model.mixed = MixedModel(own, design.covariates, design.traits, self.markers)
         ratios = model.mixed.ratios if model.mixed else ratios_of(design, kinship, taus)
         for trait, ratio in enumerate(ratios if design.is_binary or self.permutations else ()):
             fit = NullFit.of(design, trait, kinship, ratio)

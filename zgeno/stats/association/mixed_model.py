@@ -1,6 +1,6 @@
 """GEMMA's exact linear mixed model (Zhou and Stephens 2012), with its Wald, likelihood-ratio and score tests.
 
-The model is y = W a + x b + u + e, with Var(u + e) proportional to H = lambda K + I. Once K is tridiagonal, a
+The model is y = W a + x b + u + e, with Var(u + e) proportional to H = lambda K + I. Once K is a narrow band, a
 solve with H costs O(n) for any lambda. Every sum in a marker's likelihood is analytic in log lambda within a strip
 of half-width pi, so its values at Chebyshev nodes fix it to about 1e-9 over GEMMA's whole range. All markers
 share the nodes, which turns the search for each one's lambda into matrix products and a short polynomial.
@@ -14,10 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from zgeno.kernels import Array, kernel, summing_kernel
+from zgeno.kernels import Array, kernel
+from zgeno.stats.association.bands import Roots, best_width
 from zgeno.stats.association.columns import AT_BOUND, LRT, SCORE, WALD, Columns, side_by_side
 from zgeno.stats.association.tails import chi_squared_tail, f_tail, tail_of_share
-from zgeno.stats.lapack import Tridiagonal
+from zgeno.stats.lapack import Banded
 
 LOG_LAMBDA_BOUND = np.log(1e5)
 NODE_COUNT = 80
@@ -60,25 +61,27 @@ class _Peak(NamedTuple):
 class MixedModel:
     """One kinship matrix with its covariates and traits, ready to test markers from any thread."""
 
-    def __init__(self, kinship: Array, covariates: Array, traits: Array) -> None:
-        """`kinship` is overwritten. Orthonormal covariates, with the intercept, and traits are columns."""
+    def __init__(self, kinship: Array, covariates: Array, traits: Array, markers: int = 0) -> None:
+        """`kinship` is overwritten. Orthonormal covariates, with the intercept, and traits are columns.
+
+        The number of `markers` to be tested matters only to speed.
+        """
         self._size, fixed = covariates.shape
         self._freedom, self.dtype = self._size - fixed, np.float32 if self._size >= SINGLE_FROM else np.float64
-        self._basis = Tridiagonal(kinship, self.dtype)
-        # H = L D L' at each node, with L unit lower bidiagonal.
-        self._factors = _factorise(self._basis.diagonal, self._basis.off_diagonal, _LAMBDAS)
+        self._basis = Banded(kinship, best_width(self._size, markers), self.dtype)
+        self._roots = Roots(self._basis.band, _LAMBDAS)
         rotated = self._basis.rotate(np.vstack([covariates.T, traits.T]))
-        self._orthonormal, triangle = np.linalg.qr(_whiten(rotated[:fixed], *self._factors).transpose(2, 0, 1))
-        self._log_h = -np.log(self._factors[1]).sum(axis=0)
+        self._orthonormal, triangle = np.linalg.qr(self._roots.whiten(rotated[:fixed]))
+        self._log_h = self._roots.log_determinants
         self._log_h_and_w = self._log_h + 2 * np.log(np.abs(triangle.diagonal(0, 1, 2))).sum(axis=1)
-        self._covariates = self._unwhitened(self._orthonormal)
+        self._covariates = self._roots.unwhiten(self._orthonormal)
         self._groups = [rotated[at : at + _TRAITS_AT_ONCE] for at in range(fixed, len(rotated), _TRAITS_AT_ONCE)]
         self._kept: list[Array] = []
         squares = []
         for number, group in enumerate(self._groups):
             squares.append(np.square(residuals := self._residuals(group)).sum(axis=1).T)
-            if number * _TRAITS_AT_ONCE * self._factors[0].nbytes < _KEPT_BYTES:
-                self._kept.append(self._unwhitened(residuals))
+            if number * _TRAITS_AT_ONCE * residuals[:, :, 0].nbytes < _KEPT_BYTES:
+                self._kept.append(self._roots.unwhiten(residuals))
         self._yy = np.concatenate(squares)
         self._reml = _Peak.of(-self._log_h_and_w - self._freedom * np.log(self._yy))
         self._ml = _Peak.of(likelihoods := -self._log_h - self._size * np.log(self._yy))
@@ -91,14 +94,8 @@ class MixedModel:
 
     def _residuals(self, traits: Array) -> Array:
         """Whitened, and with the covariates projected out: (nodes, samples, traits)."""
-        whitened = np.ascontiguousarray(_whiten(traits, *self._factors).transpose(2, 0, 1))
+        whitened = self._roots.whiten(traits)
         return whitened - self._orthonormal @ (self._orthonormal.transpose(0, 2, 1) @ whitened)
-
-    def _unwhitened(self, whitened: Array) -> Array:
-        """A rotated marker times this gives its whitened product with each column, at each node."""
-        solved = whitened.transpose(1, 2, 0).copy()
-        _unwhiten(solved, *self._factors)
-        return solved.reshape(self._size, -1)
 
     def test(self, markers: Array, tests: Collection[str]) -> Columns:
         """Test each row of `markers`, which may be overwritten.
@@ -107,11 +104,11 @@ class MixedModel:
         """
         rotated = self._basis.rotate(markers)
         shape = len(rotated), -1, NODE_COUNT
-        whole, explained = _whitened_squares(rotated, *self._factors), (rotated @ self._covariates).reshape(shape)
+        whole, explained = self._roots.squares(rotated), (rotated @ self._covariates).reshape(shape)
         xx = np.maximum(whole - np.einsum("mcn,mcn->mn", explained, explained), _TINY * whole)
         log_xx, results, scores = np.log(xx), list[Columns](), []
         for number, group in enumerate(self._groups):
-            solved = self._kept[number] if number < len(self._kept) else self._unwhitened(self._residuals(group))
+            solved = self._kept[number] if number < len(self._kept) else self._roots.unwhiten(self._residuals(group))
             for xy in (rotated @ solved).reshape(shape).transpose(1, 0, 2):
                 scores.append(xy @ self._reml.weights[len(results)])
                 results.append(self._test_trait(len(results), xx, log_xx, xy, tests))
@@ -174,57 +171,3 @@ def _climb(slopes: Array, best_nodes: Array, nodes: Array) -> Array:
                 break
         best[row] = x
     return best
-
-
-@kernel
-def _factorise(diagonal: Array, off_diagonal: Array, lambdas: Array) -> tuple[Array, Array]:
-    """L's entries below the diagonal, and the inverse of D, each as (samples, nodes)."""
-    multipliers, weights = np.zeros((diagonal.size, lambdas.size)), np.empty((diagonal.size, lambdas.size))
-    for i in range(diagonal.size):
-        for node, ratio in enumerate(lambdas):
-            pivot = ratio * diagonal[i] + 1
-            if i:
-                multipliers[i, node] = ratio * off_diagonal[i - 1] * weights[i - 1, node]
-                pivot -= multipliers[i, node] * ratio * off_diagonal[i - 1]
-            weights[i, node] = 1 / pivot
-    return multipliers, weights
-
-
-@kernel
-def _whiten(rows: Array, multipliers: Array, weights: Array) -> Array:
-    """Solve with L and the root of D, giving (samples, rows, nodes)."""
-    size, nodes = weights.shape
-    whitened, solved = np.empty((size, len(rows), nodes)), np.zeros((len(rows), nodes))
-    for i in range(size):
-        for row in range(len(rows)):
-            for node in range(nodes):
-                solved[row, node] = rows[row, i] - multipliers[i, node] * solved[row, node]
-                whitened[i, row, node] = solved[row, node] * np.sqrt(weights[i, node])
-    return whitened
-
-
-@kernel
-def _unwhiten(columns: Array, multipliers: Array, weights: Array) -> None:
-    """Apply the transpose of `_whiten` in place."""
-    size, count, nodes = columns.shape
-    for i in range(size - 1, -1, -1):
-        for column in range(count):
-            for node in range(nodes):
-                later = multipliers[i + 1, node] * columns[i + 1, column, node] if i + 1 < size else 0.0
-                columns[i, column, node] = columns[i, column, node] * np.sqrt(weights[i, node]) - later
-
-
-@summing_kernel
-def _whitened_squares(rows: Array, multipliers: Array, weights: Array) -> Array:
-    """x' H^-1 x for each row and node. Sixteen rows share each load of L and D."""
-    squares, solved = np.zeros((len(rows), NODE_COUNT)), np.empty((16, NODE_COUNT))
-    for start in range(0, len(rows), 16):
-        solved[:] = 0
-        own = squares[start : start + 16]
-        for i in range(len(weights)):
-            for row in range(len(own)):
-                value = rows[start + row, i]
-                for node in range(NODE_COUNT):
-                    z = solved[row, node] = value - multipliers[i, node] * solved[row, node]
-                    own[row, node] += z * z * weights[i, node]
-    return squares
