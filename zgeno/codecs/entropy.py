@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zgeno.codecs.framing import Bytes, require
-from zgeno.kernels import Array, bit_length, int64, kernel, uint64
+from zgeno.kernels import Array, bit_length, int64, kernel, load_word, uint32, uint64
 
 TOKENS = 128
 PRECISION = 12
@@ -194,18 +194,15 @@ def _read_table(data: Array, size: int, counts: Array, offsets: Array) -> tuple[
 
 
 @kernel
-def _load(data: Array, position: int, length: int) -> int:
-    word = 0
-    for i in range(length):
-        word |= int64(data[uint64(position + i)]) << 8 * i
-    return word
-
-
-@kernel
 def _decode(data: Array, size: int, rest_start: int, words_start: int, counts: Array, values: Array) -> bool:
-    starts = np.empty(TOKENS + 1, np.int64)
-    slots = np.empty(TOTAL, np.uint32)  # for each remainder of the state: its token, rank in it, and share
-    state = _load(data, words_start, 8)
+    """`_read_table` has counted the remaining bits, but a damaged stream may hold other tokens than it says."""
+    starts, least, lengths = np.empty(TOKENS + 1, np.int64), np.empty(TOKENS, np.uint32), np.empty(TOKENS, np.uint8)
+    for token in range(TOKENS):
+        lengths[token] = _rest_length(token)
+        least[token] = (token if token < 16 else 4 | token & 3) << lengths[token]
+    # For each remainder of the state: its token, its rank in that, and the token's share.
+    tokens, ranks, shares = np.empty(TOTAL, np.uint8), np.empty(TOTAL, np.uint16), np.empty(TOTAL, np.uint16)
+    state = int64(load_word(data, words_start))
     position, rest, done = words_start + 8, 8 * rest_start, 0
     for context in range(len(counts)):
         group = values[done : done + _scale(counts[context], starts)]
@@ -213,28 +210,24 @@ def _decode(data: Array, size: int, rest_start: int, words_start: int, counts: A
         if not group.size:
             continue
         for token in range(TOKENS):
-            own = slots[starts[token] : starts[token + 1]]
-            for rank in range(own.size):
-                own[rank] = token | rank << 7 | own.size << 19
-        if slots[0] >> 19 == TOTAL:
-            group[:] = slots[0] & 127
-        else:
-            for i in range(group.size):
-                slot = int64(slots[state & (TOTAL - 1)])
-                group[i] = slot & 127
-                state = (slot >> 19) * (state >> PRECISION) + (slot >> 7 & (TOTAL - 1))
-                if state < LOW:
-                    if position + 4 > size:
-                        return False
-                    state = state << 32 | _load(data, position, 4)
-                    position += 4
-        if _total(counts[context, 16:]):
-            for i in range(group.size):
-                token = int64(group[i])
-                length = _rest_length(token)
-                if rest > 8 * words_start:
+            start, share = starts[token], starts[token + 1] - starts[token]
+            for rank in range(share):
+                at = uint64(start + rank)
+                tokens[at], ranks[at], shares[at] = token, rank, share
+        if shares[0] == TOTAL and tokens[0] < 16:
+            group[:] = tokens[0]
+            continue
+        # Each state waits for the last, which leaves time to add the remaining bits.
+        for i in range(group.size):
+            slot = uint64(state & (TOTAL - 1))
+            state, token = shares[slot] * (state >> PRECISION) + ranks[slot], tokens[slot]
+            if state < LOW:
+                if position + 4 > size:
                     return False
-                bits = _load(data, rest >> 3, 8) >> (rest & 7) & ((1 << length) - 1)
-                group[i] = (token if token < 16 else 4 | token & 3) << length | bits
-                rest += length
+                state = state << 32 | int64(uint32(load_word(data, position)))
+                position += 4
+            if rest > 8 * words_start:
+                return False
+            group[i] = least[token] | int64(load_word(data, rest >> 3)) >> (rest & 7) & ((1 << lengths[token]) - 1)
+            rest += lengths[token]
     return state == LOW and position == size

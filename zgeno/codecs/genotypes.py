@@ -22,7 +22,7 @@ _GOOD_RUNS = 0.22
 def encode(block: Block) -> bytes:
     """Code a block. The order of carriers within its rows may change."""
     counts = np.diff(block.first_carrier)
-    listed, common = _split_rows(block, _LISTED_UP_TO)
+    listed, common = _split_rows(block, _LISTED_UP_TO, len(counts))
     mode, stream = _encode_common(block, common)
     padded = counts[block.allele == PADDING]
     summary = [
@@ -82,9 +82,14 @@ def _encode_as(mode: int, block: Block, rows: Array) -> tuple[int, bytes]:
     return mode, pbwt.encode(block, rows, _SORTS_FROM) if mode == PBWT else parents.encode(block, rows)
 
 
-def _split_rows(block: Block, listed_up_to: int, stop: int | None = None) -> tuple[Array, Array]:
-    listed = ((np.diff(block.first_carrier) <= listed_up_to) | (block.allele < 0))[:stop]
-    return np.flatnonzero(listed), np.flatnonzero(~listed)
+@kernel
+def _split_rows(block: Block, listed_up_to: int, stop: int) -> tuple[Array, Array]:
+    """The rows before `stop` that are coded as lists, and the others."""
+    listed, common, size = np.empty(stop, np.int64), np.empty(stop, np.int64), 0
+    for row in range(stop):
+        listed[size] = common[row - size] = row
+        size += (block.first_carrier[row + 1] - block.first_carrier[row] <= listed_up_to) | (block.allele[row] < 0)
+    return listed[:size], common[: stop - size]
 
 
 @kernel

@@ -9,10 +9,22 @@ import numpy as np
 from zgeno.codecs import entropy
 from zgeno.codecs.block import Block
 from zgeno.codecs.framing import Bytes, require
-from zgeno.kernels import Array, bit_length, int64, kernel, lowest_one, match_64, move, uint64, without_lowest_one
+from zgeno.kernels import (
+    Array,
+    bare_kernel,
+    bit_length,
+    int64,
+    kernel,
+    lowest_one,
+    match_64,
+    move,
+    uint64,
+    without_lowest_one,
+)
 
 _LEVELS = 12
 CONTEXTS = 5 * _LEVELS
+_SHORT = 128  # few runs and gaps are longer
 
 
 def encode(block: Block, rows: Array, sorts_from: int) -> bytes:
@@ -84,34 +96,52 @@ def _encode(block: Block, rows: Array, sorts_from: int, order: Array, values: Ar
     return size
 
 
+@bare_kernel
+def _take(values: Array, cursor: Array, heads: Array, context: int) -> int:
+    """A context's next value. Each is fetched a turn early, since every step of decoding waits for the last."""
+    own = uint64(context)
+    value, cursor[own] = heads[own], cursor[own] + 1
+    heads[own] = values[uint64(min(cursor[own], values.size - 1))]
+    return int(int64(value))
+
+
+@bare_kernel
+def _copy(orders: Array, to: int, start: int, count: int) -> None:
+    """Copy at least _SHORT items: a constant length takes a few instructions, and no branch to mispredict."""
+    move(orders, to, orders, start, _SHORT)
+    if count > _SHORT:
+        move(orders, to + _SHORT, orders, start + _SHORT, count - _SHORT)
+
+
 @kernel
 def _decode(values: Array, offsets: Array, block: Block, rows: Array, sorts_from: int, order: Array) -> bool:
-    slots, cursor, ones = order.size, offsets.copy(), np.empty(order.size, order.dtype)
+    slots, cursor, heads = order.size, offsets[:-1].copy(), np.zeros(CONTEXTS, np.uint32)
+    if not values.size:
+        return not rows.size
+    for context in range(CONTEXTS):
+        heads[context] = values[min(cursor[context], values.size - 1)]
+    # The order, the next one and the row's carriers, each with room for `_copy` to overshoot.
+    orders = np.empty(3 * (slots + _SHORT), order.dtype)
+    old, new, ones = 0, slots + _SHORT, 2 * (slots + _SHORT)
+    move(orders, old, order, 0, slots)
     for row in rows:
-        carriers = block.carriers[block.first_carrier[row] : block.first_carrier[row + 1]]
+        first, count = block.first_carrier[row], block.first_carrier[row + 1] - block.first_carrier[row]
         position = moved = run = 0
-        while moved < carriers.size:
-            left = carriers.size - moved
-            context = _gap_context(left, run)
-            if cursor[context] == offsets[context + 1]:
-                return False
-            gap, run = int64(values[cursor[context]]) + (run > 0), 1
-            cursor[context] += 1
-            if left > 1:
-                context = _run_context(left, gap)
-                if cursor[context] == offsets[context + 1]:
-                    return False
-                run += values[cursor[context]]
-                cursor[context] += 1
+        while moved < count:
+            left = count - moved
+            gap = _take(values, cursor, heads, _gap_context(left, run)) + (run > 0)
+            run = 1 + _take(values, cursor, heads, _run_context(left, gap)) if left > 1 else 1
             if run > left or position + gap + run > slots:
                 return False
-            move(ones, moved, order, position + gap, run)
-            if moved and carriers.size >= sorts_from:
-                move(order, position - moved, order, position, gap)
+            _copy(orders, ones + moved, old + position + gap, run)
+            if count >= sorts_from:
+                _copy(orders, new + position - moved, old + position, gap)
             position, moved = position + gap + run, moved + run
-        if carriers.size >= sorts_from:
-            move(order, position - moved, order, position, slots - position)
-            move(order, slots - moved, ones, 0, moved)
-        for i in range(moved):
-            carriers[i] = ones[i]
-    return True
+        if count >= sorts_from:
+            move(orders, new + position - moved, orders, old + position, slots - position)
+            move(orders, new + slots - moved, orders, ones, moved)
+            old, new = new, old
+        carriers, found = block.carriers[first : first + count], orders[ones:]
+        for i in range(count):
+            carriers[i] = found[i]
+    return bool((cursor <= offsets[1:]).all())

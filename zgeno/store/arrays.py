@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib import import_module
-from itertools import product
+from itertools import pairwise, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -93,6 +93,12 @@ def by_chunk(indices: Array, chunk: int) -> Iterator[tuple[int, Array, Array]]:
     """For each chunk that `indices` touch: its number, where they are in `indices`, and where in the chunk."""
     if len(indices) and (number := int(indices.min()) // chunk) == int(indices.max()) // chunk:
         yield number, np.arange(len(indices)), indices - number * chunk
+        return
+    if len(indices) and (indices[1:] >= indices[:-1]).all():
+        bounds = np.searchsorted(indices, chunk * np.arange(number, int(indices[-1]) // chunk + 2)).tolist()
+        for own, (start, stop) in enumerate(pairwise(bounds), number):
+            if start < stop:
+                yield own, np.arange(start, stop), indices[start:stop] - own * chunk
         return
     numbers = indices // chunk
     order = np.argsort(numbers, kind="stable")

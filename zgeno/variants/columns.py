@@ -13,6 +13,8 @@ import xarray as xr
 from zgeno.errors import InputError
 from zgeno.kernels import Array
 from zgeno.store import parallel, plain_arrays
+from zgeno.store.arrays import read_array
+from zgeno.store.metadata import Encoding
 from zgeno.store.parallel import compute_within_task
 from zgeno.variants import schema
 from zgeno.variants.batch import Categories
@@ -104,6 +106,8 @@ def values_of(variable: xr.Variable) -> Array:
     view = view_of(variable)
     if not (view and view.ndim and view.shape[0]):
         return variable.values
+    if not view.picks and view.spec.encoding is Encoding.INTEGERS:
+        return read_array(view.store, view.spec).astype(view.dtype, copy=False)
     if math.prod(view.spec.grid) <= 4:
         return view[:]
     step = -(-view.shape[0] // parallel.worker_count())

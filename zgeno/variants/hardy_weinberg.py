@@ -71,14 +71,13 @@ class Panel:
 def exact_p_value(first: int, het: int, second: int) -> float:
     """The chance of a count of heterozygotes that is no likelier than this one, given the counts of the two alleles."""
     tail, centre = 1.0, 0.0  # as multiples of the observed outcome's chance
-    for step in (2.0, -2.0):
-        term, hets, homs, others = 1.0, float(het), float(first), float(second)
+    hets, homs, others = float(het), 2.0 * first, 2.0 * second
+    # With two more heterozygotes, and with two fewer, an outcome is ab / cd times as likely as the last.
+    for a, b, c, d in (homs, others, hets + 1, hets + 2), (hets, hets - 1, homs + 2, others + 2):
+        term = 1.0
         while _NEGLIGIBLE < term < np.inf:
-            if step > 0:
-                term *= 4 * homs * others / ((hets + 1) * (hets + 2))
-            else:
-                term *= hets * (hets - 1) / (4 * (homs + 1) * (others + 1))
-            hets, homs, others = hets + step, homs - step / 2, others - step / 2
+            term *= a * b / (c * d)
+            a, b, c, d = a - 2, b - 2, c + 2, d + 2
             if term < _TIED:
                 tail += term
             else:

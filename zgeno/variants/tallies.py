@@ -8,7 +8,7 @@ import numpy as np
 
 from zgeno.codecs.block import MISSING, Block
 from zgeno.codecs.cells import Cells
-from zgeno.kernels import Array, bare_kernel, int64, kernel, uint32, uint64
+from zgeno.kernels import WIDTH, Array, bare_kernel, count_16, int64, load_16, store_16, uint32, uint64
 
 # A call with any allele missing is ABSENT. Any other is haploid, or else homozygous or heterozygous.
 CALL_KINDS = HOM_REF, HET, HOM_ALT, HAP_REF, HAP_ALT, ABSENT = range(6)
@@ -21,10 +21,9 @@ VARIANT_COLUMNS, SAMPLE_COLUMNS = MAJOR_ALLELES + 1, EXPECTED_HET + 1
 
 _BASES = np.full(256, -1, np.int8)
 _BASES[list(b"AGCTagct")] = [0, 1, 2, 3] * 2  # a transition changes only the low bit
-# A sample's word, from the top: the last variant at which it had the main row's value, and its running
-# totals of copies and of pairs. The words are settled after each run of variants.
-_RUN = 1 << 15
-_COPIES, _STAMP = 24, 48
+# A sample's word holds running totals: of copies in its low half, and of pairs in its high half. The words are settled
+# after each run of variants.
+_RUN, _HALF = 1 << 14, 16
 
 
 class Tally(NamedTuple):
@@ -50,7 +49,7 @@ class Tally(NamedTuple):
         )
         first, bases = (np.zeros(block.variants + 1, np.int64), _BASES) if alleles is None else _bases(alleles)
         _describe(block, first, bases, about, tally)
-        _count(block, about, tally)
+        _count(block, about, _Room.of(block), tally)
         return tally
 
 
@@ -58,6 +57,25 @@ class _Entries(NamedTuple):
     value: Array
     change: Array  # the sample's column that an ALT counts in
     single: Array  # it is an allele that is seen once
+
+
+class _Room(NamedTuple):
+    """What `_count` works in."""
+
+    words: Array  # (kinds, samples), as `_settle` reads them
+    counted: Array  # how many variants each kind's words hold
+    of_main: Array  # each sample's copies in the main row
+    held: Array  # each slot's row, if it is another
+    listed: Array  # the samples that have such a slot
+    seen: Array  # whether each is listed
+    call: Array  # the entries of one call
+
+    @classmethod
+    def of(cls, block: Block) -> _Room:
+        size = -(-block.samples // WIDTH) * WIDTH
+        usual = np.zeros((6, size), np.uint32), np.zeros(6, np.int64), np.zeros(size, np.uint8)
+        others = np.full(block.slots, -1, np.int32), np.empty(size + 1, np.uint32), np.zeros(size, bool)
+        return cls(*usual, *others, np.empty(block.ploidy, np.int64))
 
 
 def by_sample(samples: Array) -> Array:
@@ -72,7 +90,7 @@ def _bases(alleles: Cells) -> tuple[Array, Array]:
     return alleles.first, np.where(np.diff(offsets) == 1, _BASES[data[offsets[:-1]]], -1)[alleles.values[:, 0]]
 
 
-@kernel
+@bare_kernel
 def _describe(block: Block, first: Array, bases: Array, about: _Entries, tally: Tally) -> None:
     """All that follows from the counts of alleles."""
     for variant in range(block.background.size):
@@ -136,16 +154,38 @@ def _add_call(call: Array, variant: int, times: int, sample: int, sign: int, abo
 
 
 @bare_kernel
-def _stamp(carriers: Array, start: int, stop: int, stamp: np.uint64, words: Array, kind: int) -> int:
-    """Count a row's carriers in their samples' words, and return how many samples have two."""
-    pairs, top = uint64(0), stamp << uint64(_STAMP)
-    for at in range(uint64(start), uint64(stop)):
-        sample = uint64(carriers[at]) >> uint64(1)
-        word = words[uint64(kind), sample]
-        twice = uint64(word >= top)
-        words[uint64(kind), sample] = (word & uint64((1 << _STAMP) - 1)) + (top + uint64(1 << _COPIES)) + twice
-        pairs += twice
-    return int(int64(pairs))
+def _add_row(slots: Array, copies: Array, words: Array) -> int:
+    """Put a diploid row in each sample's `copies`, add it to their words, and return how many samples have two."""
+    pairs = 0
+    if _is_common(slots, copies):
+        for slot in slots:
+            copies[slot >> uint32(1)] += 1
+        for at in range(0, copies.size, WIDTH):
+            own = load_16(copies, at)
+            store_16(words, at, load_16(words, at) + own + (own >> 1 << _HALF))
+            pairs += count_16(own > 1)
+    else:
+        for slot in slots:
+            twice = int64(copies[slot >> uint32(1)])
+            copies[slot >> uint32(1)] += 1
+            words[slot >> uint32(1)] += 1 + (twice << _HALF)
+            pairs += twice
+    return pairs
+
+
+@bare_kernel
+def _clear(slots: Array, copies: Array) -> None:
+    if _is_common(slots, copies):
+        copies[:] = 0
+    else:
+        for slot in slots:
+            copies[slot >> uint32(1)] = 0
+
+
+@bare_kernel
+def _is_common(slots: Array, copies: Array) -> bool:
+    """Whether it is quicker to visit all samples, as vectors, than the carriers again."""
+    return 32 * slots.size > copies.size
 
 
 @bare_kernel
@@ -161,8 +201,8 @@ def _are_whole_calls(carriers: Array, start: int, stop: int) -> bool:
 def _settle(words: Array, counted: Array, samples: Array) -> None:
     """Move the words' totals to the samples' columns. A kind is a change, plus 3 if the background is the ALT."""
     for kind in range(len(words)):
-        for sample in range(words.shape[1] if counted[kind] else 0):
-            copies, pairs = divmod(int64(words[kind, sample] & uint64((1 << _STAMP) - 1)), 1 << _COPIES)
+        for sample in range(len(samples) - 1 if counted[kind] else 0):
+            pairs, copies = divmod(int64(words[kind, sample]), 1 << _HALF)
             het = copies - 2 * pairs
             hom_alt = pairs if kind < 3 else counted[kind] - het - pairs
             samples[sample, HOM_REF] += counted[kind] - het - hom_alt
@@ -175,16 +215,15 @@ def _settle(words: Array, counted: Array, samples: Array) -> None:
         counted[kind] = 0
 
 
-@kernel
-def _count(block: Block, about: _Entries, tally: Tally) -> None:
+@bare_kernel
+def _count(block: Block, about: _Entries, room: _Room, tally: Tally) -> None:
     """Count a diploid variant as if it had only its background and its main row, and then amend the other samples."""
     size, ploidy, carriers, bounds = block.samples, block.ploidy, block.carriers, block.first_carrier
-    words, counted = np.zeros((6, size), np.uint64), np.zeros(6, np.int64)
-    held, listed, seen = np.full(size * ploidy, -1, np.int32), np.empty(size + 1, np.uint32), np.zeros(size, np.bool_)
-    call, counts, samples = np.empty(ploidy, np.int64), tally.variants, tally.samples
+    words, counted, of_main, held, listed, seen, call = room
+    counts, samples = tally.variants, tally.samples
     for variant in range(block.background.size):
         start, stop = block.first_row[variant], block.first_row[variant + 1]
-        usual, background, stamp = block.background[variant], block.allele.size + variant, uint64(variant % _RUN + 1)
+        usual, background = block.background[variant], block.allele.size + variant
         main = absent = -1
         kind = 0
         if ploidy == 2 and usual >= 0 and not about.single[background] and counts[variant, ALLELES]:
@@ -198,7 +237,7 @@ def _count(block: Block, about: _Entries, tally: Tally) -> None:
             kind = about.change[background if usual or main < 0 else main] - TRANSITIONS + 3 * (usual > 0)
             own, expected = HOM_ALT if usual else HOM_REF, tally.expected_het[variant]
             if main >= 0:
-                pairs = _stamp(carriers, bounds[main], bounds[main + 1], stamp, words, kind)
+                pairs = _add_row(carriers[bounds[main] : bounds[main + 1]], of_main, words[kind])
                 tally.entries[main, 0], tally.entries[main, 1] = pairs, most - 2 * pairs
                 if about.single[main]:
                     samples[carriers[bounds[main]] >> 1, SINGLETONS] += 1
@@ -227,9 +266,8 @@ def _count(block: Block, about: _Entries, tally: Tally) -> None:
                 amended += not seen[sample]
                 seen[sample] = True
         for place in range(amended):
-            sample, copies = int64(listed[place]), 0
-            if main >= 0 and words[kind, sample] >> uint64(_STAMP) == stamp:
-                copies = 1  # since the sample's other slot is in another row
+            sample = int64(listed[place])
+            copies = int64(of_main[sample])  # at most 1, since the sample's other slot is in another row
             for copy in range(ploidy):
                 call[copy] = main if copy < copies else background
             _add_call(call, variant, -1, sample, -1, about, tally)
@@ -239,5 +277,7 @@ def _count(block: Block, about: _Entries, tally: Tally) -> None:
                 held[slot] = -1
             _add_call(call, variant, 1, sample, 1, about, tally)
             seen[sample] = False
-        if stamp == _RUN or variant + 1 == block.background.size:
+        if main >= 0:
+            _clear(carriers[bounds[main] : bounds[main + 1]], of_main)
+        if (variant + 1) % _RUN == 0 or variant + 1 == block.background.size:
             _settle(words, counted, samples)
