@@ -16,19 +16,12 @@ from zgeno.errors import InputError
 from zgeno.store.lines import TextFile
 from zgeno.store.locations import Location
 from zgeno.store.scanning import scan
+from zgeno.store.texts import decoded
 from zgeno.store.words import is_missing
 from zgeno.variants import schema
 from zgeno.variants.batch import Batch, Categories, Header
 from zgeno.variants.formats.bare import bare_sites, dosage_batch, with_dosages
-from zgeno.variants.formats.delimited import (
-    Codes,
-    Delimited,
-    cells_in,
-    decoded,
-    is_data,
-    leading_lines,
-    separator_of,
-)
+from zgeno.variants.formats.delimited import Codes, Delimited, cells_in, is_data, leading_lines, separator_of
 from zgeno.variants.formats.fields import Fields
 from zgeno.variants.formats.hints import Hints, sibling
 from zgeno.variants.formats.marker_places import CHROMOSOME, Places, find_places, nowhere
@@ -103,10 +96,12 @@ def _find_rows(file: TextFile, codes: Codes) -> tuple[Delimited, list[str] | Non
     separator, head = _head(file, len(_WORDS) + 1, "a marker, two alleles and a dosage for each sample")
     names = None
     while len(head) > 1 and not _has_bases(head[0][2]):
-        words = [own.replace(",", ".") for own in decoded(head[0][2][len(_WORDS) :], file.name, head[0][1]) if own]
+        _, number, first = head[0]
+        given = [decoded(cell, file.name, number) for cell in first[len(_WORDS) : _used_width(first)]]
+        words = [own.replace(",", ".") for own in given if own]
         if 2 * len({word for word in words if not codes.knows(word)}) <= len(words):
             break
-        names = decoded(head[0][2][len(_WORDS) : _used_width(head[0][2])], file.name, head.pop(0)[1])
+        names, head = given, head[1:]
     # A line may end in a separator, or in an empty cell. Cells that no line fills are the former.
     width = min(len(head[0][2]), max(_used_width(cells) for _, _, cells in head))
     if not names and width <= len(_WORDS):

@@ -202,13 +202,6 @@ def _skipped(file: TextFile, bounds: tuple[int, int]) -> Array:
     return bounds[0] + np.flatnonzero(~np.concatenate([_bounds(lines)[3] for lines in file.read(*bounds)]))
 
 
-def decoded(words: list[bytes], name: str, number: int) -> list[str]:
-    try:
-        return [word.decode() for word in words]
-    except UnicodeDecodeError:
-        raise InputError(f"{name}, line {number}: not UTF-8 text. Convert the file to UTF-8.") from None
-
-
 @kernel
 def _find_newlines(text: Array, start: int, stop: int) -> Array:
     places, size = np.empty(stop - start, np.int64), 0  # its pages are touched only as far as there are lines

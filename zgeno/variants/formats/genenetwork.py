@@ -14,11 +14,12 @@ from zgeno.errors import InputError
 from zgeno.store.lines import TextFile
 from zgeno.store.locations import Location
 from zgeno.store.scanning import scan
+from zgeno.store.texts import decoded
 from zgeno.store.words import simplified
 from zgeno.variants import schema
 from zgeno.variants.batch import Batch, Categories, Header
 from zgeno.variants.formats.bare import bare_sites, dosage_batch, with_dosages
-from zgeno.variants.formats.delimited import Codes, Delimited, decoded, leading_lines, separator_of
+from zgeno.variants.formats.delimited import Codes, Delimited, leading_lines, separator_of
 from zgeno.variants.formats.hints import Hints
 from zgeno.variants.formats.sample_lists import named_samples
 
@@ -37,13 +38,14 @@ def _open(file: TextFile, hints: Hints) -> tuple[Header, GenoReader]:
     said: dict[str, str] = {}
     for record, number, line in islice(leading_lines(file), _MOST_HEADER_LINES):
         if (line := line.strip(b' \t,;"')).startswith(b"@"):
-            key, _, value = decoded([line[1:]], file.name, number)[0].partition(":")
+            key, _, value = decoded(line[1:], file.name, number).partition(":")
             said[key.strip().lower()] = value.strip()
             continue
         separator = separator_of(line)
         cells = [cell.strip(b' "') for cell in line.split(separator.strip(b" ") or None)]
         if [cell.lower() for cell in cells[:2]] == [_CHROMOSOME.encode(), _LOCUS.encode()]:
-            return _with_header(file, record, separator, decoded(cells, file.name, number), said, hints)
+            words = [decoded(cell, file.name, number) for cell in cells]
+            return _with_header(file, record, separator, words, said, hints)
     raise InputError(
         f"{file.name} has no header of Chr, Locus, cM, Mb and the samples, as a GeneNetwork .geno file has. "
         "If it is BIMBAM, say --format bimbam."
