@@ -118,8 +118,7 @@ def _dosage(fields: int, ploidy: int, site_ploidy: int) -> float:
 @kernel
 def _count_copies(block: Block, variants: Array, alleles: Array, out: Dosages) -> None:
     ploidy, listed, values = uint32(block.ploidy), out.sample, out.value
-    changes, seen = np.zeros(block.samples, np.int64), np.zeros(block.samples, np.bool_)
-    size = uint64(0)
+    changes, size = np.zeros(block.samples, np.int64), uint64(0)  # a call's changes never cancel
     for marker, variant in enumerate(variants):
         background = _contribution(block.background[variant], alleles[marker])
         start = size
@@ -127,10 +126,9 @@ def _count_copies(block: Block, variants: Array, alleles: Array, out: Dosages) -
             change = _contribution(block.allele[row], alleles[marker]) - background
             for slot in block.carriers[block.first_carrier[row] : block.first_carrier[row + 1] if change else 0]:
                 sample = uint32(slot >> 1) if ploidy == 2 else uint32(slot // ploidy)
-                listed[size] = sample
-                size += uint64(not seen[sample])
-                seen[sample] = True
-                changes[sample] += change
+                before = changes[sample]
+                listed[size], changes[sample] = sample, before + change
+                size += uint64(before == 0)
         fields, unlisted = background * block.ploidy, block.samples - int64(size - start)
         site_ploidy = _whole_ploidy(fields, block.ploidy) if unlisted else 0
         for entry in range(start, size if site_ploidy < block.ploidy else start):
@@ -140,7 +138,7 @@ def _count_copies(block: Block, variants: Array, alleles: Array, out: Dosages) -
         for entry in range(start, size):
             sample = listed[entry]
             value = values[entry] = _dosage(fields + changes[sample], block.ploidy, site_ploidy)
-            changes[sample], seen[sample] = 0, False
+            changes[sample] = 0
             if not np.isnan(value):
                 called, total, squares = called + 1, total + value, squares + value * value
         out.first[marker + 1], out.ploidy[marker] = size, site_ploidy
