@@ -34,12 +34,27 @@ def unknown_name(what: str, name: object, known: Iterable[str]) -> InputError:
     nearest = [alias for alias in (folded, folded.removeprefix("chr"), "chr" + folded) if alias in by_fold]
     nearest = nearest or get_close_matches(folded, list(islice(by_fold, 50_000)), n=1)
     if nearest:
-        return InputError(f"Unknown {what} {str(name)!r}. Did you mean {by_fold[nearest[0]]!r}?")
-    return InputError(f"Unknown {what} {str(name)!r}. Known: {examples(by_fold.values(), 8) or 'none'}.")
+        is_cut = nearest[0].startswith(f"{folded},")
+        hint = " In a list on the command line, a name with a comma needs double quotes of its own." * is_cut
+        return InputError(f"Unknown {what} {str(name)!r}. Did you mean {by_fold[nearest[0]]!r}?{hint}")
+    listed = examples(by_fold.values(), 8) or "none"
+    return InputError(f"Unknown {what} {str(name)!r}. Known: {listed}{'.' * (len(by_fold) <= 8)}")
+
+
+def require_result(result: object, variable: str, makers: str) -> None:
+    if variable not in getattr(result, "data_vars", ()):
+        raise InputError(
+            f"Give the whole Dataset that {makers} returns: this {type(result).__name__} has no {variable}."
+        )
+
+
+def counted(number: int, plural: str) -> str:
+    """Such as "1,204 variants" or "1 variant"."""
+    return f"{number:,} {plural.removesuffix('s') if number == 1 else plural}"
 
 
 def one_of(what: str, name: str, known: Collection[str]) -> str:
     """A choice of the user's in lower case, as all that are `known` are."""
-    if name.lower() not in known:
+    if str(name).lower() not in known:
         raise unknown_name(what, name, known)
     return name.lower()

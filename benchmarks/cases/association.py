@@ -220,7 +220,7 @@ def calibration(inputs):
     for label, prevalence in (("quantitative", None), ("1 case in 50", 0.02)):
         ds = cohort.assign(null_traits(200, 5, 0.5, len(names), prevalence=prevalence))
         scan = zgeno.gwas(ds, names, test="all", variants=tested)
-        sets = zgeno.settest(ds, names, window=400, step=400, max_maf=0.02, variants=rare)
+        sets = zgeno.settest(ds, names, window_kb=0.4, step_kb=0.4, max_maf=0.02, variants=rare)
         for result, levels in ((scan, (1e-2, 1e-3, 1e-4)), (sets, (1e-2, 1e-3))):
             for name in (name for name in result if name.startswith("p_") and name != "p_value"):
                 p = result[name].values[result.n > 0]

@@ -119,7 +119,7 @@ def test_every_model_on_a_cluster(cohort):
             zgeno.gwas(cohort, traits, permutations=20, **options),
             zgeno.gwas(cohort, traits, kinship=False),
             zgeno.gwas(cohort, traits, kinship=np.eye(100) + np.eye(100)[::-1] / 2, loco=False),
-            zgeno.settest(cohort, traits, window=500),
+            zgeno.settest(cohort, traits, window_kb=0.5),
         ]
 
     expected = scans()

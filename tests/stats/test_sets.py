@@ -22,7 +22,7 @@ def test_the_skat_example(public):
     dosages = table.filter(regex=r"^g\d").to_numpy().T
     ds = dataset_of(np.stack([dosages > 0, dosages > 1], axis=2).astype(np.int8), ("1",))
     ds = ds.assign({f"sample_{name}": ("samples", table[name]) for name in ("continuous", "binary", "x1", "x2")})
-    result = settest(ds, ["continuous", "binary"], ["x1", "x2"], window=1000, step=1000, kinship=False).isel(sets=0)
+    result = settest(ds, ["continuous", "binary"], ["x1", "x2"], window_kb=1, step_kb=1, kinship=False).isel(sets=0)
     found = result.p_skat[0], result.p_skat[1], result.p_burden[1], result.p_skato[1]
     published = 0.002877041, 0.1401991, 0.06095529, 0.1008976
     assert [f"{own.item():.3g}" for own in found] == [f"{own:.3g}" for own in published]
@@ -67,7 +67,7 @@ def test_skat_o_is_calibrated():
 
 def test_mixed_sets_equal_direct_calculations(stored, monkeypatch):
     monkeypatch.setattr(sets, "_GROUP_VARIANTS", 50)
-    result = settest(stored(COHORT), ["t0", "t1"], window=400, max_maf=0.1)
+    result = settest(stored(COHORT), ["t0", "t1"], window_kb=0.4, max_maf=0.1)
     dosages, trait = COHORT.call_genotype.values.sum(axis=2), COHORT.sample_t1.values
     frequency = dosages.mean(axis=1) / 2
     maf, centred = np.minimum(frequency, 1 - frequency), dosages - 2 * frequency[:, None]
@@ -107,7 +107,7 @@ def test_genes_from_a_bed_file(separator, tmp_path):
     (tmp_path / "genes.bed").write_text("\r\n".join([lines[0], *(line.replace(" ", separator) for line in lines[1:])]))
     result = settest(COHORT, "t0", genes=tmp_path / "genes.bed", kinship=False, test="burden")
     assert list(result["set"].values) == ["A", "B", "3:3101-3300"]
-    alone = settest(COHORT, "t0", window=400, step=400, variants=np.r_[0:10, 29:40], kinship=False, test="burden")
+    alone = settest(COHORT, "t0", window_kb=0.4, step_kb=0.4, variants=np.r_[0:10, 29:40], kinship=False, test="burden")
     assert result.p_value[0] == alone.p_value[0]
     counts = dict(zip(result.reason.values, result.left_out.values[:, 0], strict=True))
     assert (counts["with no variant"], counts["on a contig that the dataset lacks"], counts["in no set"]) == (1, 1, 399)
@@ -117,7 +117,7 @@ def test_genes_from_a_bed_file(separator, tmp_path):
 
 def test_one_marker_gives_its_own_score_test():
     ds = COHORT.assign(null_traits(30, 4, 0.8, 1, prevalence=0.15))
-    result = settest(ds, "t0", window=10, step=10, regions="1", loco=False)
+    result = settest(ds, "t0", window_kb=0.01, step_kb=0.01, regions="1", loco=False)
     scan = zgeno.gwas(ds, "t0", min_mac=1, regions="1", loco=False)
     assert (scan.p_value < 0.04).any()
     for test in ("p_burden", "p_skat", "p_skato"):
@@ -128,8 +128,8 @@ def test_one_marker_gives_its_own_score_test():
     ("options", "message"),
     [
         ({}, "either --genes"),
-        ({"window": 10, "step": 20}, "times its step"),
-        ({"window": 10, "weights": (0, 1)}, "beta density"),
+        ({"window_kb": 0.01, "step_kb": 0.02}, "times its step"),
+        ({"window_kb": 0.01, "weights": (0, 1)}, "beta density"),
         ({"genes": pd.DataFrame({"chrom": ["chr1"], "start": 0, "end": 99})}, "Did you mean '1'"),
         ({"genes": pd.DataFrame({"chrom": ["1"], "start": 0, "end": 5})}, "1 with no variant"),
     ],
@@ -142,6 +142,6 @@ def test_sets_that_cannot_be_tested(options, message):
 def test_sets_are_calibrated_with_one_case_in_fifty():
     ds = sibships(100, 5, np.tile([0.002, 0.005, 0.01], 1000)).assign(null_traits(100, 5, 0.5, 4, prevalence=0.02))
     pedigree = (np.kron(np.eye(100), np.ones((5, 5))) + np.eye(500)) / 2
-    result = settest(ds, ["t0", "t1", "t2", "t3"], window=200, step=200, kinship=pedigree, loco=False)
+    result = settest(ds, ["t0", "t1", "t2", "t3"], window_kb=0.2, step_kb=0.2, kinship=pedigree, loco=False)
     for test in ("p_burden", "p_skat", "p_skato"):
         assert 0 < np.mean(result[test].values < 0.03) < 0.045

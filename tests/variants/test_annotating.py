@@ -78,7 +78,7 @@ def test_every_form_of_a_table_gives_the_same_typed_columns(name, store, tmp_pat
         WRITERS[name](tmp_path / name)
     with caplog.at_level(logging.INFO, "zgeno"):
         annotate(store, tmp_path / name if WRITERS[name] else FRAME)
-    assert "1 of its rows ('stranger') and 1 samples have no match" in caplog.text
+    assert "No sample matches 1 of its rows: 'stranger'" in caplog.text
     assert_expected(store)
 
 

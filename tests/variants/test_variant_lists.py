@@ -68,7 +68,7 @@ def test_unmatched_rows_are_counted_and_no_match_is_an_error(imported, caplog):
     ds = imported(VCF)
     with caplog.at_level(logging.INFO, "zgeno"):
         zgeno.select(ds, variants=pd.DataFrame({"chrom": [1, 3], "pos": [9, 9]}))
-    assert "Matched 1 variants to the table; 1 of its rows ('3:9') and 6 variants have no match" in caplog.text
+    assert "Matched 1 of 7 variants to the table. No variant matches 1 of its rows: '3:9'" in caplog.text
     with pytest.raises(zgeno.InputError, match=r"No variant .*'chr1:6'.*'chr1:5'"):
         zgeno.select(ds, variants=pd.DataFrame({"chrom": [1], "pos": [6]}))
 

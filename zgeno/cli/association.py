@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from typer import Option, Typer
+from typer import Option
 
 import zgeno
+from zgeno.cli.commands import Commands
 from zgeno.cli.dosages import Use
 from zgeno.cli.options import (
     Contigs,
@@ -22,7 +23,7 @@ from zgeno.cli.options import (
 from zgeno.cli.selection import Selection
 from zgeno.cli.study import SaveAs, saver
 
-app = Typer()
+app = Commands()
 
 
 def _names(text: str, metavar: str = "NAMES") -> Any:
@@ -33,9 +34,15 @@ def _names(text: str, metavar: str = "NAMES") -> Any:
 class Model:
     """The traits, and what they are adjusted for."""
 
+    TITLE = "Traits and model"
     trait: Annotated[list[str] | None, _names("Columns to test; comma-separated or repeated.")] = None
-    pheno: Annotated[str | None, _names("A table with a header, and sample IDs first.", "TABLE")] = None
+    pheno: Annotated[str | None, _names("A table of traits and covariates, with a column of sample IDs.", "TABLE")] = (
+        None
+    )
     covariates: Annotated[list[str] | None, _names("Columns to adjust for. Text is read as categories.")] = None
+    covariates_file: Annotated[
+        str | None, _names("A table of covariates: those that --covariates names, or else all.", "TABLE")
+    ] = None
     categorical: Annotated[list[str] | None, _names("Covariates whose numbers are codes for categories.")] = None
     pcs: Annotated[int, Option(min=0, metavar="N", help="Adjust for N components of LD-pruned markers.")] = 0
     rank_normalize: Annotated[
@@ -52,7 +59,9 @@ class Model:
     no_loco: Annotated[bool, Option("--no-loco", help="Keep the tested chromosome in the kinship matrix.")] = False
     no_kinship: Annotated[bool, Option("--no-kinship", help="Use linear or logistic regression.")] = False
     kinship: Annotated[str | None, _names("A matrix from zgeno kinship or GEMMA; needs --no-loco.", "FILE")] = None
-    kinship_markers: Annotated[str | None, _names("Make kinship from these IDs, one on each line.", "FILE")] = None
+    kinship_markers: Annotated[
+        str | None, _names("Make kinship from these: a list from prune, or an ID on each line.", "FILE")
+    ] = None
     use: Use = None
 
     def arguments(self, contigs: Contigs, selection: Selection, runtime: Runtime) -> dict[str, Any]:
@@ -77,7 +86,9 @@ def gwas(
     output: Prefix,
     test: Annotated[str | None, _names("wald, lrt, score or all.  [default: wald; score for glmm]", "NAME")] = None,
     format: Annotated[str, Option(metavar="NAME", help="ssf (GWAS-SSF), gemma (.assoc.txt) or parquet.")] = "ssf",
-    permutations: Annotated[int, Option(min=0, metavar="N", help="Find a genome-wide threshold from N.")] = 0,
+    permutations: Annotated[
+        int, Option(min=0, metavar="N", help="Find a genome-wide threshold from N permutations, such as 1000.")
+    ] = 0,
     seed: Annotated[int, Option(min=0, metavar="N", help="Of the permutations.")] = 0,
     min_maf: Annotated[
         float | None, _names("Least minor allele frequency.  [default: 0.01; for binary traits, --min-mac 10]", "SHARE")
@@ -90,7 +101,7 @@ def gwas(
     no_plots: NoPlots = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Test each variant for association: PREFIX.TRAIT.tsv, lead variants, a summary and plots.
+    """Test each variant for association. Writes PREFIX.TRAIT.tsv, lead variants, a summary and plots.
 
     By default a mixed model leaves out one chromosome at a time. Regions and IDs narrow only what is tested, and
     kinship still comes from the whole genome. A killed scan resumes when it is run again.
@@ -130,8 +141,8 @@ def settest(
     store: Store,
     output: Prefix,
     genes: Annotated[str | None, _names("A BED file. Lines with the same name make one set.", "FILE")] = None,
-    window: Annotated[int | None, _names("Or sliding windows of this width.", "BASES")] = None,
-    step: Annotated[int | None, _names("Between windows.  [default: half the width]", "BASES")] = None,
+    window_kb: Annotated[float | None, _names("Or sliding windows of this width.", "KB")] = None,
+    step_kb: Annotated[float | None, _names("Between windows.  [default: half the width]", "KB")] = None,
     test: Annotated[str, Option(metavar="NAME", help="burden, skat, skato or all.")] = "all",
     weights: Annotated[tuple[float, float], Option(metavar="A B", help="Weight by this beta density of MAF.")] = (
         1,
@@ -143,7 +154,7 @@ def settest(
     no_plots: NoPlots = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Test genes or windows with the burden test, SKAT and SKAT-O: PREFIX.TRAIT.tsv, a summary and plots.
+    """Test genes or windows: burden, SKAT and SKAT-O. Writes PREFIX.TRAIT.tsv, a summary and plots.
 
     Regions, IDs and bounds on the minor allele narrow only the sets. Kinship still comes from the whole genome.
     """
@@ -155,8 +166,8 @@ def settest(
     result = settest(
         selection.open_genome(store, runtime, max_maf=None, min_mac=0, max_mac=None),
         genes=genes,
-        window=window,
-        step=step,
+        window_kb=window_kb,
+        step_kb=step_kb,
         test=test,
         weights=weights,
         min_maf=min_maf,

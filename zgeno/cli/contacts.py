@@ -3,26 +3,28 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from typer import Option, Typer
+from typer import Option
 
 import zgeno
+from zgeno.cli.commands import Commands
 from zgeno.cli.options import Overwrite, Runtime, Store, with_option_groups
 
-app, commands = Typer(), Typer(no_args_is_help=True, rich_markup_mode=None)
+app, commands = Commands(), Commands(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(commands, name="contacts", help="Balance, coarsen, summarise and draw Hi-C contact matrices.")
 
 Resolution = Annotated[str | None, Option(metavar="BP", help="Such as 10000 or 10kb, if the store has several.")]
-Region2 = Annotated[str | None, Option(metavar="REGION", help="Contacts: the columns.  [default: as the rows]")]
-Weights = Annotated[str | None, Option(metavar="NAME", help="Contacts: balance by these weights, such as KR.")]
+Region2 = Annotated[str | None, Option(metavar="REGION", help="The region of the columns.  [default: as the rows]")]
+Weights = Annotated[str | None, Option(metavar="NAME", help="Balance by these weights, such as KR.")]
 
 
 @dataclass
 class ContactChoice:
     """Of `import`, `export`, `copy` and `merge`."""
 
+    TITLE = "For contacts"
     resolution: Annotated[
         str | None,
-        Option(metavar="BP[,BP...]", help="Contacts: the size of the bins to make, or the resolutions to take."),
+        Option(metavar="BP[,BP...]", help="The size of the bins to make, or the resolutions to take."),
     ] = None
 
 
@@ -30,20 +32,21 @@ class ContactChoice:
 class ContactInput:
     """Of `import`."""
 
+    TITLE = "For contacts"
     chrom_sizes: Annotated[
-        str | None, Option(metavar="FILE", help="Contacts: chromosomes' names and lengths, if no header has them.")
+        str | None, Option(metavar="FILE", help="Chromosomes' names and lengths, if no header has them.")
     ] = None
-    bins: Annotated[str | None, Option("--bins", metavar="BED", help="Contacts: bins of any sizes.")] = None
+    bins: Annotated[str | None, Option("--bins", metavar="BED", help="Bins of any sizes.")] = None
     columns: Annotated[
         str | None,
-        Option(metavar="N,N,...", help="Contacts: the columns to read, from 1. For pairs: chrom1,pos1,chrom2,pos2."),
+        Option(metavar="N,N,...", help="The columns to read, from 1. For pairs: chrom1,pos1,chrom2,pos2."),
     ] = None
     zero_based: Annotated[
         bool | None,
-        Option("--zero-based/--one-based", help="Contacts: how a text counts.  [default: pairs from 1, pixels from 0]"),
+        Option("--zero-based/--one-based", help="How a text counts.  [default: pairs from 1, pixels from 0]"),
     ] = None
     symmetric: Annotated[
-        bool | None, Option("--symmetric/--square", help="Contacts: mirror each pixel, or keep the matrix as given.")
+        bool | None, Option("--symmetric/--square", help="Mirror each pixel, or keep the matrix as given.")
     ] = None
 
     def arguments(self) -> dict[str, Any]:
@@ -58,10 +61,11 @@ class ContactInput:
 class ContactOutput:
     """Of `export`."""
 
+    TITLE = "For contacts"
     region2: Region2 = None
-    balance: Annotated[bool, Option("--balance", help="Contacts: add a column of balanced values.")] = False
+    balance: Annotated[bool, Option("--balance", help="Add a column of balanced values.")] = False
     weights: Weights = None
-    join: Annotated[bool, Option("--join", help="Contacts: give bins' coordinates in place of their numbers.")] = False
+    join: Annotated[bool, Option("--join", help="Give bins' coordinates in place of their numbers.")] = False
 
     def arguments(self) -> dict[str, Any]:
         """For `export_contacts`."""
@@ -84,7 +88,7 @@ def balance(
     cis_only: Annotated[bool, Option("--cis-only", help="Balance each chromosome on its own contacts.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace weights that exist.")] = False,
 ) -> None:
-    """Find weights by iterative correction, and save them in the store."""
+    """Find weights by iterative correction, and save them."""
     zgeno.balance(
         store,
         resolution,
@@ -108,7 +112,12 @@ def zoomify(
     store: Store,
     resolutions: Annotated[
         str | None,
-        Option(metavar="BP[,BP...]", help="Those to add.  [default: doubling until 256 bins span the genome]"),
+        Option(
+            "--resolution",
+            "--resolutions",
+            metavar="BP[,BP...]",
+            help="Those to add.  [default: doubling until 256 bins span the genome]",
+        ),
     ] = None,
     output: Annotated[
         str | None, Option("-o", "--output", metavar="STORE", help="Make a new store, and leave this one as it is.")
@@ -133,7 +142,7 @@ def expected(
     no_save: Annotated[bool, Option("--no-save", help="Leave the store as it is.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Find the mean contact at each distance, and save it in the store for observed over expected."""
+    """Find the mean contact at each distance. It is saved in the store, for observed over expected."""
     from zgeno.store.outputs import Outputs
 
     with Outputs([output], overwrite, runtime.storage) as outputs:
@@ -149,7 +158,8 @@ def plot(
     store: Store,
     output: Annotated[str, Option("-o", "--output", metavar="FILE", help=".png, .pdf or .svg.")],
     region: Annotated[
-        str | None, Option("-r", "--region", metavar="REGION", help="Such as chr1:0-20Mb.  [default: the genome]")
+        str | None,
+        Option("-r", "--regions", "--region", metavar="REGION", help="Such as chr1:0-20Mb.  [default: the genome]"),
     ] = None,
     region2: Region2 = None,
     resolution: Annotated[str | None, Option(metavar="BP", help="[default: the coarsest that fills the image]")] = None,

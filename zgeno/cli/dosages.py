@@ -19,6 +19,7 @@ Use = Annotated[
 class DosageChanges:
     """Of `import` and `copy`."""
 
+    TITLE = "For dosages"
     dosage_scale: Annotated[
         float | None, Option(metavar="FACTOR", help="Multiply dosages by this: 2 for those coded 0, 0.5 and 1.")
     ] = None
@@ -29,6 +30,7 @@ class DosageChanges:
 class InputHints:
     """Of `import`: what some formats leave unsaid."""
 
+    TITLE = "For dosages"
     sample_ids: Annotated[
         str | None,
         Option(metavar="FILE", help="Of BGEN, BIMBAM or .geno: an ID on each line, or a .sample, .fam or .psam file."),

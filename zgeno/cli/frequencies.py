@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 import zgeno
+from zgeno.cli.commands import Commands
 from zgeno.cli.dosages import Use
 from zgeno.cli.options import (
     MinCallRate,
@@ -16,7 +17,7 @@ from zgeno.cli.options import (
 )
 from zgeno.cli.selection import Selection
 
-app = Typer()
+app = Commands()
 
 
 @app.command()

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 import zgeno
+from zgeno.cli.commands import Commands
 from zgeno.cli.options import MinCallRate, MinMaf, Overwrite, Runtime, Store, with_option_groups
 from zgeno.cli.selection import Selection
 
-app = Typer()
+app = Commands()
 
 Output = Annotated[
     str, Option("-o", "--output", metavar="FILE", help=".tsv, .tsv.gz or .parquet; - is standard output.")
@@ -39,7 +40,7 @@ def prune(
     r2: Annotated[float, Option("--r2", metavar="SHARE", help="The greatest r2 of two variants that are kept.")] = 0.2,
     overwrite: Overwrite = False,
 ) -> None:
-    """List variants that are not in LD with one another, for any command's --variants-file."""
+    """List variants that are not in LD with one another. Every command takes the list as --variants-file."""
     from zgeno.reports.linkage import LinkageReport
 
     report, ds = LinkageReport(output, overwrite, runtime.storage), selection.open(store, runtime)

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -23,6 +24,7 @@ NewStore = Annotated[str, Option("-o", "--output", metavar="STORE", help="Path o
 StorageOption = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="An option for the fsspec file system; may be repeated.")
 ]
+_LISTED = re.compile(r'\s*"[^"]+"\s*(?=,|$)|[^,]+')
 
 
 def storage_options(pairs: list[str] | None) -> dict[str, Any]:
@@ -44,11 +46,14 @@ def storage_options(pairs: list[str] | None) -> dict[str, Any]:
 
 
 def comma_list(values: list[str] | None) -> list[str]:
-    return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
+    """Double quotes keep a name that holds a comma whole."""
+    names = (name.strip() for value in values or () for name in _LISTED.findall(value))
+    return [name[1:-1] if len(name) > 2 and name[0] == name[-1] == '"' else name for name in names if name]
 
 
 @dataclass
 class Runtime:
+    TITLE = "Where it runs"
     threads: Annotated[int | None, Option(min=1, metavar="N", help="Threads to use.  [default: all cores]")] = None
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None
     storage_option: StorageOption = None
@@ -117,7 +122,7 @@ class Contigs:
         Option(metavar="N", help="The four numbers after N are X, Y, XY and MT.  [default: 22 for PLINK input]"),
     ] = None
     all_contigs: Annotated[
-        bool, Option("--all-contigs", help="Use sex chromosomes and mitochondria for kinship too.")
+        bool, Option("--all-contigs", help="Count sex chromosomes and mitochondria with the autosomes.")
     ] = False
 
 
@@ -156,6 +161,11 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
             command(**{name: values[name] for name in plain}, **built)
 
     signature = inspect.Signature([parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in flat])
-    run.__dict__["__signature__"] = signature
+    sections = {
+        field: group.TITLE for name, group in groups.items() if "TITLE" in vars(group) for field in members[name]
+    }
+    if "max_maf" in sections:  # these two stand apart only because each command has its own defaults
+        sections |= dict.fromkeys(("min_maf", "min_call_rate"), sections["max_maf"])
+    run.__dict__.update(__signature__=signature, sections=sections)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return run

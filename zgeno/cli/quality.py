@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
+from zgeno.cli.commands import Commands
 from zgeno.cli.options import MinCallRate, MinMaf, NoPlots, Overwrite, Prefix, Runtime, Store, with_option_groups
 from zgeno.cli.selection import Selection
 
-app = Typer()
+app = Commands()
 
 _THRESHOLDS = (
     "min_sample_call_rate",
@@ -49,10 +50,11 @@ def qc(
     no_plots: NoPlots = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Check every variant and sample: PREFIX.variants.tsv, .samples.tsv, .mendel.tsv and a report, PREFIX.html.
+    """Check the quality of every variant and sample.
 
-    Thresholds on statistics do not narrow these. They give two lists of what passes: PREFIX.keep.samples.txt for -S,
-    and PREFIX.keep.variants.tsv for --variants-file.
+    Writes PREFIX.variants.tsv, .samples.tsv, .mendel.tsv and a report, PREFIX.html. Thresholds on statistics do not
+    narrow these. They give two lists of what passes: PREFIX.keep.samples.txt for -S, and PREFIX.keep.variants.tsv
+    for --variants-file.
     """
     from zgeno.reports.quality import QualityReport
     from zgeno.stats.quality import qc

@@ -2,15 +2,16 @@
 
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 import zgeno
+from zgeno.cli.commands import Commands
 from zgeno.cli.dosages import Use
 from zgeno.cli.options import Contigs, MinCallRate, MinMaf, Overwrite, Runtime, Store, with_option_groups
 from zgeno.cli.selection import Selection
 from zgeno.cli.study import SaveAs, saver
 
-app = Typer()
+app = Commands()
 
 Prune = Annotated[bool, Option("--prune", help="Prune the variants that pass the filters: r2 of 0.2 in 500 kb.")]
 
@@ -53,7 +54,7 @@ def kinship(
     save_as: SaveAs = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Compute the samples' kinship matrix, their related pairs, or a set of unrelated ones."""
+    """Find the kinship matrix, related pairs or unrelated samples."""
     save = saver("kinship", locals())
     from zgeno.reports.kinship import KinshipReport
 

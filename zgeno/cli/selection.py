@@ -1,6 +1,8 @@
 """The options that choose variants, samples and calls, which are the same in every command that reads a store."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -22,6 +24,7 @@ def _count(text: str, *names: str) -> Any:
 
 @dataclass
 class Selection:
+    TITLE = "Filters of variants, samples and calls"
     regions: Annotated[
         list[str] | None,
         Option("-r", "--regions", metavar="REGIONS", help="Such as 20:1000-2000,21 (1-based, inclusive)."),
@@ -33,7 +36,10 @@ class Selection:
         list[str] | None, Option("-s", "--samples", metavar="NAMES", help="Comma-separated; a leading ^ excludes them.")
     ] = None
     samples_file: Annotated[
-        str | None, Option("-S", "--samples-file", metavar="FILE", help="A name on each line; ^FILE excludes them.")
+        str | None,
+        Option(
+            "-S", "--samples-file", metavar="FILE", help="A name, or FID and IID, on each line; ^FILE excludes them."
+        ),
     ] = None
     ids: Annotated[
         list[str] | None, Option("--ids", metavar="IDS", help="Variant IDs, comma-separated; ^ excludes them.")
@@ -76,12 +82,15 @@ class Selection:
 
     def places(self, runtime: Runtime) -> dict[str, Any]:
         """The regions, IDs and list of variants, as `select` takes them."""
+        from zgeno.store.tables import read_names
         from zgeno.variants.regions import read_regions
 
         if self.regions and self.regions_file:
             raise zgeno.InputError("Give -r or -R, not both.")
+        if any(own.lower().endswith((".bed", ".bed.gz")) for own in self.regions or ()):
+            raise zgeno.InputError("Give a file of regions with -R, not -r.")
         regions = read_regions(self.regions_file, runtime.storage) if self.regions_file else self.regions or None
-        names, excludes = _names(self.ids, self.ids_file, "--ids or --ids-file", runtime)
+        names, excludes = _names(self.ids, self.ids_file, "--ids or --ids-file", runtime, read_names)
         ids = None if names is None else ["^"] * excludes + names
         return {"regions": regions, "ids": ids, "variants": self.variants_file}
 
@@ -90,10 +99,11 @@ class Selection:
 
     def open_genome(self, store: str, runtime: Runtime, **more: Any) -> "xr.Dataset":
         """Under every option but those of `places`."""
+        from zgeno.variants.sample_tables import listed_samples
         from zgeno.variants.selection import other_samples
 
         ds = zgeno.open_dataset(store, storage_options=runtime.storage)
-        names, excludes = _names(self.samples, self.samples_file, "-s or -S", runtime)
+        names, excludes = _names(self.samples, self.samples_file, "-s or -S", runtime, partial(listed_samples, ds))
         options = {
             key: value
             for key, value in vars(self).items()
@@ -107,14 +117,15 @@ class Selection:
         return chosen
 
 
-def _names(listed: list[str] | None, file: str | None, both: str, runtime: Runtime) -> tuple[list[str] | None, bool]:
+def _names(
+    listed: list[str] | None, file: str | None, both: str, runtime: Runtime, read: Callable[[Any], list[str]]
+) -> tuple[list[str] | None, bool]:
     """The names in an option or in its file, and whether they are to be left out."""
     from zgeno.store.locations import Location
-    from zgeno.store.tables import read_names
 
     if listed and file is not None:
         raise zgeno.InputError(f"Give {both}, not both.")
     if (given := ",".join(listed) if listed else file) is None:
         return None, False
     text = given.removeprefix("^")
-    return comma_list([text]) if file is None else read_names(Location.of(text, runtime.storage)), given != text
+    return comma_list([text]) if file is None else read(Location.of(text, runtime.storage)), given != text

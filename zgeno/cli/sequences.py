@@ -3,30 +3,31 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
+from zgeno.cli.commands import Commands
 from zgeno.cli.options import Overwrite, StorageOption, Store, storage_options
 
-app = Typer()
+app = Commands()
 
 
 @dataclass
 class SequenceContents:
     """How `import` and `copy` store sequences."""
 
-    chunk_size: Annotated[
-        int | None, Option(metavar="N", help="Sequences: residues in each chunk.  [default: 65536]")
-    ] = None
-    level: Annotated[
-        int | None, Option("--level", metavar="1-22", help="Sequences: zstd's level within the compact codecs.")
-    ] = None
+    TITLE = "For sequences"
+    chunk_size: Annotated[int | None, Option(metavar="N", help="Residues in each chunk.  [default: 65536]")] = None
+    level: Annotated[int | None, Option("--level", metavar="1-22", help="Zstd's level within the compact codecs.")] = (
+        None
+    )
 
 
 @dataclass
 class SequenceExport:
+    TITLE = "For sequences"
     width: Annotated[
         int | None,
-        Option(metavar="N", help="Sequences: residues on each line, or 0 for all.  [default: as imported]"),
+        Option(metavar="N", help="Residues on each line, or 0 for all.  [default: as imported]"),
     ] = None
 
 
@@ -37,10 +38,12 @@ def faidx(
         list[str] | None, Argument(metavar="[REGION]...", help="ID, ID:START or ID:START-END, counting from 1.")
     ] = None,
     region_file: Annotated[
-        str | None, Option("-r", "--region-file", metavar="FILE", help="Regions, one on each line.")
+        str | None, Option("-r", "--regions-file", "--region-file", metavar="FILE", help="Regions, one on each line.")
     ] = None,
     output: Annotated[str, Option("-o", "--output", metavar="FILE", help="- is standard output.")] = "-",
-    width: Annotated[int, Option("-n", "--length", metavar="N", help="Residues on each line, or 0 for all.")] = 60,
+    width: Annotated[
+        int, Option("-n", "--width", "--length", metavar="N", help="Residues on each line, or 0 for all.")
+    ] = 60,
     reverse_complement: Annotated[bool, Option("-i", "--reverse-complement", help="Write the other strand.")] = False,
     fastq: Annotated[
         bool | None,

@@ -3,12 +3,13 @@
 import json
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import zgeno
+from zgeno.cli.commands import Commands
 from zgeno.cli.options import Overwrite, Runtime, StorageOption, Store, storage_options, with_option_groups
 
-app = Typer()
+app = Commands()
 
 
 @app.command()
@@ -25,7 +26,7 @@ def demo(
 @app.command()
 @with_option_groups
 def verify(runtime: Runtime, store: Store) -> None:
-    """Read a whole store, and name each object that is missing or changed."""
+    """Check a whole store for damage. Each object that is missing or changed is named."""
     checked = zgeno.verify(store, storage_options=runtime.storage)
     print(f"All {checked['objects']:,} objects ({checked['bytes']:,} bytes) are as they were written.")
 

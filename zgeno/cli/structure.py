@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option, Typer
+from typer import Option
 
 import zgeno
 from zgeno.cli import linkage, relatedness
+from zgeno.cli.commands import Commands
 from zgeno.cli.dosages import Use
 from zgeno.cli.options import (
     Contigs,
@@ -25,7 +26,7 @@ from zgeno.cli.study import SaveAs, saver
 if TYPE_CHECKING:
     import xarray as xr
 
-app = Typer()
+app = Commands()
 app.add_typer(linkage.app)
 app.add_typer(relatedness.app)
 
@@ -81,7 +82,7 @@ def pca(
     save_as: SaveAs = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Find principal components: PREFIX.scores.tsv, PREFIX.eigenvalues.tsv and PREFIX.png."""
+    """Find principal components. Writes PREFIX.scores.tsv, PREFIX.eigenvalues.tsv and PREFIX.png."""
     save = saver("pca", locals())
     from zgeno.reports.components import ComponentReport
 
@@ -103,7 +104,10 @@ def pcair(
     store: Store,
     output: Prefix,
     threshold: Annotated[
-        float, Option(metavar="VALUE", help="The KING kinship above which two are related.", show_default="0.0221")
+        float,
+        Option(
+            metavar="VALUE", help="The KING kinship above which two are related.  [default: 0.0221]", show_default=False
+        ),
     ] = 2**-5.5,
     unrelated: Annotated[
         str | None, Option(metavar="FILE", help="The unrelated samples, one on each line, instead of those by KING.")
@@ -113,15 +117,15 @@ def pcair(
     save_as: SaveAs = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """PC-AiR: as pca in a set of unrelated samples, with their relatives projected onto it."""
+    """Find principal components despite relatives (PC-AiR). The relatives are projected onto the others' components."""
     save = saver("pcair", locals())
     from zgeno.reports.components import ComponentReport
     from zgeno.store.locations import Location
-    from zgeno.store.tables import read_names
+    from zgeno.variants.sample_tables import listed_samples
 
     report = ComponentReport(output, loadings, not no_plots, overwrite, runtime.storage)
     color = colors.read(ds := selection.open(store, runtime), runtime)
-    names = None if unrelated is None else read_names(Location.of(unrelated, runtime.storage))
+    names = None if unrelated is None else listed_samples(ds, Location.of(unrelated, runtime.storage))
     options = {"loadings": loadings or bool(save_as), **vars(wanted), **vars(contigs)}
     result = zgeno.pc_air(ds, threshold=threshold, unrelated=names, **options)
     report.write(result, color)
@@ -148,7 +152,7 @@ def project(
     save_as: SaveAs = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Place samples on saved components: PREFIX.scores.tsv and PREFIX.png."""
+    """Place samples on saved components. Writes PREFIX.scores.tsv and PREFIX.png."""
     save = saver("project", locals())
     from zgeno.reports.components import ComponentReport
     from zgeno.stats.saved_components import read_components
@@ -190,7 +194,7 @@ def fst(
     save_as: SaveAs = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Estimate Fst between groups of samples: PREFIX.fst.tsv."""
+    """Estimate Fst between groups of samples. Writes PREFIX.fst.tsv."""
     save = saver("fst", locals())
     from zgeno.reports.fixation import FstReport
 

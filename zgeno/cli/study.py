@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import is_dataclass
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import zgeno
+from zgeno.cli.commands import Commands
 from zgeno.cli.options import Overwrite, Runtime, Store, comma_list, with_option_groups
 
-app = Typer()
-data = Typer(no_args_is_help=True, rich_markup_mode=None, help="Keep results and any other data in a store, by key.")
+app = Commands()
+data = Commands(no_args_is_help=True, rich_markup_mode=None, help="Keep results and any other data in a store, by key.")
 app.add_typer(data, name="data")
 
 Key = Annotated[str, Argument(metavar="KEY", help="Letters, digits and _.+-", show_default=False)]
@@ -42,8 +43,9 @@ def saver(command: str, arguments: dict[str, Any]) -> Callable[[Any], None]:
             parameters[name] = shown(value)
 
     def save(result: Any) -> None:
-        """The result's attributes have the defaults that were settled on the way."""
-        used = {"command": command, **result.attrs, **parameters}
+        """The result's attributes have the defaults that were settled on the way, and lists as they were read."""
+        settled = {name: own for name, own in result.attrs.items() if isinstance(own, list)}
+        used = {"command": command, **result.attrs, **parameters, **settled}
         put_data(store, key, result, parameters=used, overwrite=overwrite, storage_options=storage)
 
     return save
@@ -74,7 +76,7 @@ def annotate(
     list_: Annotated[bool, Option("--list", help="Print the store's columns, as without a TABLE.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", "--replace", help="Replace columns that exist.")] = False,
 ) -> None:
-    """Join a table of samples or variants to a store as typed columns; or list or remove columns."""
+    """Keep a table of samples or variants in a store. Its columns can then be listed or removed."""
     from zgeno.variants import annotating
 
     if table is not None and remove:

@@ -5,9 +5,10 @@ from codecs import BOM_UTF8
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import zgeno
+from zgeno.cli.commands import Commands
 from zgeno.cli.contacts import ContactChoice, ContactInput, ContactOutput
 from zgeno.cli.dosages import DosageChanges, InputHints
 from zgeno.cli.options import (
@@ -26,7 +27,7 @@ from zgeno.cli.options import (
 from zgeno.cli.selection import Selection
 from zgeno.cli.sequences import SequenceContents, SequenceExport
 
-app = Typer()
+app = Commands()
 
 Stores = Annotated[list[str], Argument(metavar="STORE...", help="Paths or URLs of stores.", show_default=False)]
 VARIANTS, CONTACTS, SEQUENCES = "variants", "contacts", "sequences"
@@ -212,7 +213,7 @@ def concat(contents: Contents, fields: FieldChoice, runtime: Runtime, stores: St
 def merge(
     contents: Contents, fields: FieldChoice, choice: ContactChoice, runtime: Runtime, stores: Stores, output: NewStore
 ) -> None:
-    """Join stores that have different samples, matching their sites by position and alleles; or sum contacts."""
+    """Join stores that have different samples, or sum contacts. Sites are matched by position and alleles."""
     shared: dict[str, Any] = {"storage_options": runtime.storage, **vars(contents)}
     if (kind := _opened(stores[0], runtime)[1]) == CONTACTS:
         refuse(kind, fields)

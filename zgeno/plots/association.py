@@ -1,21 +1,25 @@
 """Manhattan and QQ plots."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from zgeno.errors import InputError, examples, unknown_name
+from zgeno.errors import InputError, examples, require_result, unknown_name
 from zgeno.kernels import Array
 from zgeno.plots.figures import ALERT, DARK, LIGHT, new_axes
 
 _GENOME_WIDE = 5e-8
+_UNPLACED = "#b4b4b4"
 _GRID = 1400, 600
 _LOG_P = r"$-\log_{10} p$"
 
 
 def plot_manhattan(result: xr.Dataset, trait: str | None = None) -> Figure:
-    """Draw a result of `gwas` or `settest` along the genome. Markers with no position go last.
+    """Draw a result of `gwas` or `settest` along the genome. Markers with no position go last, in grey.
 
     The dashed line is the result's threshold, or without one 5e-8.
 
@@ -48,11 +52,24 @@ def plot_manhattan(result: xr.Dataset, trait: str | None = None) -> Figure:
     drawn = np.flatnonzero(shown)[_thinned(x[shown], heights[shown])]
 
     figure, axes = new_axes(11, 4, str(own["traits"].item()), "Chromosome", _LOG_P)
-    for parity, colour in enumerate((DARK, LIGHT)):
-        points = drawn[codes[drawn] % 2 == parity]
-        axes.plot(x[points], heights[points], "o", color=colour, markersize=3, markeredgewidth=0)
+    # In their chromosome's colour, unplaced markers would make a false peak at its end.
+    groups = np.where(placed[drawn] | ~placed.any(), codes[drawn] % 2, 2)
+    dots: dict[str, Any] = {"markersize": 3 if len(drawn) > 500 else 5, "markeredgewidth": 0}
+    for group, (colour, label) in enumerate([(DARK, ""), (LIGHT, ""), (_UNPLACED, "No known position")]):
+        points = drawn[groups == group]
+        axes.plot(x[points], heights[points], "o", color=colour, label=label * bool(len(points)), **dots)
     threshold = own["threshold"].item() if "threshold" in own else _GENOME_WIDE
-    axes.axhline(-np.log10(max(threshold, 1e-300)), color=ALERT, linewidth=0.8, linestyle="--")
+    axes.axhline(
+        -np.log10(max(threshold, 1e-300)), color=ALERT, linewidth=0.8, linestyle="--", label=f"p = {threshold:.2g}"
+    )
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, ncols=2, frameon=False, fontsize=8)
+    axes.set(xlim=(0, offsets[-1] + widths[-1] + gap), ylim=(0, None))
+    if len(names) == 1 and spans[0]:
+        ticks = MaxNLocator(8).tick_values(starts[0], ends[0])
+        ticks = ticks[(ticks >= starts[0]) & (ticks <= ends[0])]
+        axes.set_xticks(ticks - starts[0] + offsets[0], [f"{own / 1e6:.9g}" for own in ticks])
+        axes.set_xlabel(f"Position on {str(names[0])[:20]} (Mb)", parse_math=False)
+        return figure
     centres = offsets + widths / 2
     labelled: list[int] = []
     for code in np.flatnonzero(widths >= 0.004 * widths.sum()).tolist():
@@ -62,7 +79,6 @@ def plot_manhattan(result: xr.Dataset, trait: str | None = None) -> Figure:
     axes.set_xticks(
         centres[labelled], labels, parse_math=False, fontsize=8, rotation=90 * any(len(own) > 2 for own in labels)
     )
-    axes.set(xlim=(0, offsets[-1] + widths[-1] + gap), ylim=(0, None))
     return figure
 
 
@@ -88,6 +104,7 @@ def plot_qq(result: xr.Dataset, trait: str | None = None) -> Figure:
 
 
 def _one_trait(result: xr.Dataset, trait: str | None) -> xr.Dataset:
+    require_result(result, "neg_log_10_p_value", "gwas or settest")
     if "traits" in result.dims:
         names = list(result["traits"].values)
         if trait is None and len(names) > 1:

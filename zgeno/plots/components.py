@@ -11,13 +11,13 @@ from matplotlib.dates import DateFormatter
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from zgeno.errors import InputError
+from zgeno.errors import InputError, require_result
 from zgeno.kernels import Array
 from zgeno.plots.figures import DARK, new_axes
 from zgeno.store.column_types import DATE, NUMBER
 from zgeno.store.locations import StorageOptions
 from zgeno.variants import columns
-from zgeno.variants.sample_tables import SampleColumn, SampleTable, sample_columns
+from zgeno.variants.sample_tables import SampleColumn, SampleTable, sample_columns, stored_names
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart, and a brown.
 _COLORS = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000", "#8c613c"
@@ -28,7 +28,7 @@ _MOST_CODES = 8  # whole numbers that are taken for groups
 
 def plot_pca(
     result: xr.Dataset,
-    color: Any = None,
+    color_by: Any = None,
     *,
     groups: SampleTable | None = None,
     reference: xr.Dataset | None = None,
@@ -40,7 +40,7 @@ def plot_pca(
     ----------
     result
         Of `pca`, `pc_air` or `project`. Choose other components with ``isel``.
-    color
+    color_by
         A value for each sample: a sample variable of a dataset, a Series or mapping by sample name, a sequence in
         the samples' order, or the name of a column of `groups`. Labels get a legend, and numbers a colour scale.
     groups
@@ -55,7 +55,8 @@ def plot_pca(
     >>> result = zgeno.pca(zgeno.open_dataset("cohort.zarr"))
     >>> zgeno.plot_pca(result, "population", groups="phenotypes.tsv").savefig("pca.png")
     """
-    scores, column = result["scores"].values, _column(result, color, groups, storage_options)
+    require_result(result, "scores", "pca")
+    scores, column = result["scores"].values, _column(result, color_by, groups, storage_options)
     shares = zip(result["components"].values, result["variance_explained"].values, strict=True)
     labels = [f"{name} ({share:.1%} of variance)" for name, share in shares]
     behind = scores[:0]
@@ -106,6 +107,8 @@ def plot_pca(
 def _column(result: xr.Dataset, color: Any, table: SampleTable | None, options: StorageOptions) -> SampleColumn | None:
     if isinstance(color, SampleColumn) or (color is None and table is None):
         return color
+    if isinstance(color, str) and table is None and not stored_names(result):
+        raise InputError(f"Give the values to colour by, as in ds[{'sample_' + color!r}], or their table as groups=.")
     if color is None or isinstance(color, str):
         return sample_columns(result, [color], table, storage_options=options)[0]
     name = str(getattr(color, "name", None) or "group").removeprefix("sample_")

@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axis import Axis, XAxis
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, StrMethodFormatter
 
 from zgeno.contacts import schema
 from zgeno.contacts.bins import Bins, Region
@@ -84,7 +84,12 @@ def plot_contacts(
     axes.set_box_aspect(np.clip((y[-1] - y[0]) / (x[-1] - x[0]), 0.25, 4))
     axes.spines[:].set_visible(True)
     label = (scale.label or contacts.fields[0]).replace("_", " ")
-    figure.colorbar(mesh, ax=axes, shrink=0.7).set_label(label, parse_math=False)
+    bar = figure.colorbar(mesh, ax=axes, shrink=0.7)
+    bar.set_label(label, parse_math=False)
+    if observed_over_expected:
+        bar.set_ticks(LogLocator(base=2, numticks=9))
+        bar.minorticks_off()
+        bar.formatter = StrMethodFormatter("{x:.3g}")
     return figure
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import shutil
 import sys
@@ -13,10 +14,13 @@ from typing import IO, Any
 
 from zlib_ng import gzip_ng
 
-from zgeno.errors import InputError
+from zgeno.errors import InputError, examples
 from zgeno.store.locations import Location, StorageOptions, read_only, redact
 
+log = logging.getLogger(__name__)
+
 STANDARD_OUTPUT = "-"
+_UNWRITTEN = (".xlsx", ".xls", ".ods")
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 
 
@@ -37,6 +41,8 @@ class Outputs:
             self._optional += [url] * optional
             if target.is_read_only:
                 raise read_only(target.name)
+            if target.name.lower().endswith(_UNWRITTEN):
+                raise InputError(f"{target.name} names a workbook, which zgeno does not write. Name it .csv instead.")
             if target.fs.isdir(target.path):
                 raise InputError(f"{target.name} is a folder. Name a file.")
             self._require_free(url)
@@ -64,6 +70,8 @@ class Outputs:
                 shutil.move(path, target.path)
             else:
                 target.fs.put_file(path, target.path)
+        if len(self._staged) > 1:  # the user named only their start, or one of them
+            log.info("Wrote %s.", examples((self._targets[url].name for url in self._staged), 8))
 
     def _require_free(self, url: str) -> None:
         target = self._targets[url]
@@ -103,6 +111,8 @@ class Outputs:
         from zgeno.store import table_files  # which is slow to import
 
         name = redact(url).lower()
+        if name.endswith((".bz2", ".xz", ".zst", ".zip", ".json", ".npz", ".vcf", ".vcf.gz")):
+            raise InputError(f"A table cannot be written as {redact(url)}. Name it .tsv, .csv, .tsv.gz or .parquet.")
         with self.open(url) as file:
             if name.endswith(".parquet"):
                 table_files.write_parquet(file, pieces)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import zipfile
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.store.metadata import METADATA, SUBGROUP
 from zgeno.store.outputs import Outputs
 from zgeno.store.reading import CLAIM, generation_at, is_v2_copy, open_store
+
+_FILE_NAME = re.compile(r"\.(vcf|bcf|bed|pgen|bgen|m?cool|hic|f[aq]|fast[aq]|[ct]sv|gz)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,11 @@ class Target:
         """Refuse a target that holds anything but nothing, an unfinished store, or a store that may be replaced."""
         place = Location.of(url, storage_options).resolved()
         packs = place.is_zip
+        if _FILE_NAME.search(place.name):
+            raise StoreError(
+                f"{place.name} is named like a file of another format, but would be a store. "
+                "End its name in .zarr; `zgeno export` then writes such files."
+            )
         if not packs and place.is_local and place.beside("old").exists() and not place.exists():
             _finish_renaming(place)
         existed = place.exists()

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from zgeno.errors import InputError, examples, unknown_name
+from zgeno.errors import InputError, counted, examples, unknown_name
 from zgeno.kernels import Array
 from zgeno.store import compressors, parallel
 from zgeno.store.arrays import read_array, write_array
@@ -112,7 +112,7 @@ def annotate(
             {_place(read, join, name): declared_type(str(own)) for name, own in (types or {}).items()},
         )
         names = [prefix + (new or join.names[place]).removeprefix(prefix) for place, new in chosen.items()]
-        paths = _make_room(update, names, dim, overwrite)
+        paths, replaced = _make_room(update, names, dim, overwrite)
         tasks = [
             (place, name, path, declared.get(place)) for place, name, path in zip(chosen, names, paths, strict=True)
         ]
@@ -121,6 +121,10 @@ def annotate(
             update.add([spec], entries)
     kinds = Counter(spec.attrs[TYPE] for spec, _ in written)
     log.info("Added %s (%s).", examples(names, 8), ", ".join(f"{kind}: {count}" for kind, count in kinds.items()))
+    if replaced:
+        lacking = int(np.sum(join.rows < 0))
+        gone = f", now missing for the {counted(lacking, dim)} with no row" * bool(lacking)
+        log.info("Replaced %s%s.", examples(replaced, 8), gone)
     return names
 
 
@@ -193,8 +197,8 @@ def _is_column(spec: ArraySpec) -> bool:
     return spec.dims == (_AXES.get(prefix),) and not imported
 
 
-def _make_room(update: Update, names: list[str], dim: str, overwrite: bool) -> list[str]:
-    """Remove the columns that new ones replace, and give each new one its path."""
+def _make_room(update: Update, names: list[str], dim: str, overwrite: bool) -> tuple[list[str], list[str]]:
+    """Remove the columns that new ones replace. Give each new one's path, and those removed that held values."""
     arrays, rename = update.store.arrays, "Rename it, as by --columns NEW=OLD, or leave it out."
     if repeated := [name for name, count in Counter(map(str.casefold, names)).items() if count > 1]:
         raise InputError(f"More than one column would be {examples(repeated)}. Rename one in the table.")
@@ -205,15 +209,19 @@ def _make_room(update: Update, names: list[str], dim: str, overwrite: bool) -> l
         if dim == VARIANTS and name.endswith(schema.COMPANIONS) and name.rpartition("_")[0] in known:
             raise InputError(f"{name} would be read as the flags of {name.rpartition('_')[0]}. {rename}")
     replaced = [own[name.casefold()] for name in names if name.casefold() in own]
-    if not overwrite and (held := [name for name in replaced if not _is_blank(update.store, arrays[name])]):
-        raise InputError(f"{update.store.root.name} already has {examples(held)}. Pass --overwrite to replace.")
+    held = [name for name in replaced if not _is_blank(update.store, arrays[name])]
+    if held and not overwrite:
+        raise InputError(
+            f"{update.store.root.name} already has {examples(held)}. "
+            "Pass --overwrite to replace whole columns, or choose and rename others with --columns."
+        )
     for name in replaced:
         update.remove(name)
     places = Layout(False)
     for name, spec in arrays.items():
         if name not in replaced and not spec.group:
             places.folder(name)
-    return [f"{SUBGROUP}/" * (dim == VARIANTS) + places.folder(name) for name in names]
+    return [f"{SUBGROUP}/" * (dim == VARIANTS) + places.folder(name) for name in names], held
 
 
 def _write_column(

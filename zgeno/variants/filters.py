@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zgeno.errors import InputError, unknown_name
+from zgeno.errors import InputError, counted, unknown_name
 from zgeno.kernels import Array
 from zgeno.variants.dosages import Dosages
 
@@ -111,4 +111,4 @@ def describe_dropped(dropped: Counter[str]) -> str:
 
 def report_dropped(verb: str, kept: int, what: str, dropped: Counter[str]) -> None:
     reasons = describe_dropped(dropped)
-    log.info("%s %s %s%s.", verb, f"{kept:,}", what, reasons and f"; left out {reasons}")
+    log.info("%s %s%s.", verb, counted(kept, what), reasons and f"; left out {reasons}")

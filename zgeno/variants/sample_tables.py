@@ -13,12 +13,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xarray as xr
 
-from zgeno.errors import InputError, examples, unknown_name
+from zgeno.errors import InputError, counted, examples, unknown_name
 from zgeno.kernels import Array
 from zgeno.store.column_types import BOOLEAN, CATEGORY, DATE, NUMBER, TEXT, Column, arrow_cells
-from zgeno.store.locations import StorageOptions
+from zgeno.store.locations import Location, StorageOptions
 from zgeno.store.plain_arrays import TYPE
-from zgeno.store.tables import Table, TableSource, find_column, is_key_heading, is_number, read_table
+from zgeno.store.tables import (
+    Table,
+    TableSource,
+    find_column,
+    is_key_heading,
+    is_number,
+    read_lines,
+    read_names,
+    read_table,
+)
 from zgeno.store.words import phenotype_names, simplified
 from zgeno.variants import columns
 from zgeno.variants.batch import require_distinct
@@ -42,6 +51,9 @@ class Join(NamedTuple):
             return list(self.names)[int(name) - 1]
         index = find_column(self.names.values(), name, table.name)
         return None if index is None else list(self.names)[index]
+
+    def column(self, table: Table, place: int, name: str, missing: Collection[str]) -> SampleColumn:
+        return SampleColumn(name, table.column(place, self.names[place], missing), self.rows)
 
 
 class NoMatchError(InputError):
@@ -105,7 +117,7 @@ def sample_columns(
             raise InputError(f"Say which column of {owner} to use: {examples(join.names.values())}.")
         name = name or next(iter(join.names.values()))
         if read and (place := join.find(read, name)) is not None:
-            found.append(SampleColumn(name, read.column(place, join.names[place], missing), join.rows))
+            found.append(join.column(read, place, name, missing))
         elif (
             index := find_column(own, name if name in own else name.removeprefix("sample_"), "The dataset")
         ) is not None:
@@ -136,6 +148,18 @@ def sample_groups(
     if (codes < 0).any():
         log.info("Left out %s samples that have no group.", f"{np.sum(codes < 0):,}")
     return codes, list(distinct)
+
+
+def listed_samples(ds: xr.Dataset, file: Location) -> list[str]:
+    """The names in a file that has one on each line, or FID and IID as for PLINK's --keep."""
+    known = set(columns.sample_ids(ds))
+    rows = [[line] if line in known else line.split() for line in map(str.strip, read_lines(file)) if line]
+    if has_header := bool(rows) and rows[0][0] in ("#IID", "#FID", "FID"):
+        rows = rows[1:]
+    names = [both if (both := "_".join(cells[:2])) in known else cells[1] for cells in rows if len(cells) > 1]
+    if len(names) == len(rows) and not known.isdisjoint(names):
+        return names
+    return read_names(file)[has_header:]
 
 
 def stored_names(ds: xr.Dataset) -> dict[str, str]:
@@ -210,11 +234,9 @@ def rows_by_place(
         )
     matched = np.count_nonzero(by_place >= 0)
     strangers = np.flatnonzero(np.bincount(rows, minlength=table.rows) == 0)
-    shown = f" ({examples(ids.take(strangers[:4]).to_pylist(), 3)})" if len(strangers) else ""
-    log.info(
-        "Matched %s %s to %s; %s of its rows%s and %s %s have no match.",
-        *(f"{matched:,}", dim, table.name, f"{len(strangers):,}", shown, f"{size - matched:,}", dim),
-    )
+    shown = examples(ids.take(strangers[:4]).to_pylist(), 3)
+    unknown = f" No {dim[:-1]} matches {len(strangers):,} of its rows: {shown}." * bool(len(strangers))
+    log.info("Matched %s of %s to %s.%s", f"{matched:,}", counted(size, dim), table.name, unknown)
     return by_place
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from zgeno.errors import InputError
+from zgeno.errors import InputError, require_result
 from zgeno.kernels import Array
 from zgeno.stats.association.columns import TRAITS
 from zgeno.stats.correlations import r2_between
@@ -53,6 +53,7 @@ def clump(
     True
     """
     check_clumping(p, r2, window_kb)
+    require_result(result, "effect_allele_frequency", "gwas")
     result = result if TRAITS in result.dims else result.expand_dims(TRAITS, axis=-1)
     same_samples = np.array_equal(columns.sample_ids(ds), result["sample_id"].values)
     if not same_samples or result["variant_index"].values.max(initial=0) >= ds.sizes[VARIANTS]:

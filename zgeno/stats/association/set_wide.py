@@ -30,8 +30,8 @@ def settest(
     covariates: Names = (),
     *,
     genes: Url | pd.DataFrame | None = None,
-    window: int | None = None,
-    step: int | None = None,
+    window_kb: float | None = None,
+    step_kb: float | None = None,
     test: str = "all",
     weights: tuple[float, float] = (1, 25),
     min_maf: float = 0.0,
@@ -49,8 +49,8 @@ def settest(
         As for `gwas`: by default a mixed model, logistic for a binary trait; ``kinship=False`` leaves kinship out.
     genes
         A BED file, or a DataFrame of chrom, start, end and name. Lines with one name, such as exons, make one set.
-    window, step
-        Or windows of so many bases, by default overlapping by half.
+    window_kb, step_kb
+        Or windows of so many kilobases, by default overlapping by half.
     test
         ``"burden"``, ``"skat"``, ``"skato"`` or ``"all"``, whose ``p_value`` is SKAT-O's.
     weights
@@ -67,18 +67,18 @@ def settest(
     Examples
     --------
     >>> ds = zgeno.open_dataset("cohort.zarr")
-    >>> result = zgeno.settest(ds, "height", pheno="phenotypes.tsv", window=500_000)
+    >>> result = zgeno.settest(ds, "height", pheno="phenotypes.tsv", window_kb=500)
     >>> result.p_skato.dims
     ('sets', 'traits')
     """
     tests = SET_TESTS if one_of("test", test, (*SET_TESTS, "all")) == "all" else (test.lower(),)
-    if (genes is None) == (window is None) or (window is None and step is not None):
-        raise InputError("Give either --genes (genes=), or --window (window=) with perhaps its --step.")
+    if (genes is None) == (window_kb is None) or (window_kb is None and step_kb is not None):
+        raise InputError("Give either --genes (genes=), or --window-kb (window_kb=) with perhaps its --step-kb.")
     if len(weights) != 2 or not all(0 < own <= 1000 for own in weights):
         raise InputError("The weights are two numbers above 0 and up to 1000: the parameters of a beta density.")
     sieve, shape = Sieve(min_maf, min_call_rate, min_mac, max_maf, max_mac), (float(weights[0]), float(weights[1]))
     study, sets_dropped = Study(ds, traits, covariates, Options(**options)), Counter[str]()
-    sets = _sets(study, genes, window, step, sets_dropped)
+    sets = _sets(study, genes, window_kb, step_kb, sets_dropped)
     tested = np.zeros(len(study.tested), bool)
     for own in sets:
         tested[own.variants] = True
@@ -121,12 +121,14 @@ def settest(
     )
 
 
-def _sets(study: Study, genes: Any, window: int | None, step: int | None, dropped: Counter[str]) -> list[VariantSet]:
+def _sets(
+    study: Study, genes: Any, window_kb: float | None, step_kb: float | None, dropped: Counter[str]
+) -> list[VariantSet]:
     places = Places(study.contigs, columns.positions(study.ds), study.tested)
-    if window is None:
+    if window_kb is None:
         sets = read_genes(genes, places, study.options.storage_options, dropped)
     else:
-        sets = list(sliding_windows(places, window, step))
+        sets = list(sliding_windows(places, window_kb, step_kb))
     if not sets:
         raise InputError(f"No set is left to test: {describe_dropped(dropped) or 'no variant has a position'}.")
     if len((largest := max(sets, key=lambda own: len(own.variants))).variants) > MOST_VARIANTS:

@@ -88,9 +88,10 @@ def read_genes(
     return sorted((own for own in sets if len(own.variants)), key=lambda own: (*own[1:4], own.name))
 
 
-def sliding_windows(places: Places, width: int, step: int | None) -> Iterator[VariantSet]:
-    """Those that hold a variant, of the windows that start at position 1 and then every `step` bases."""
-    step = max(1, width // 2) if step is None else step
+def sliding_windows(places: Places, window_kb: float, step_kb: float | None) -> Iterator[VariantSet]:
+    """Those that hold a variant, of the windows that start at position 1 and then every step."""
+    width, step = (round(1000 * own) if own and 0 < own < 1e15 else 0 for own in (window_kb, step_kb))
+    step = max(1, width // 2) if step_kb is None else step
     if not 0 < step <= width <= _MOST_OVERLAP * step:
         raise InputError(f"A window must be from 1 to {_MOST_OVERLAP} times its step, and both must be positive.")
     for contig, name in enumerate(places.names):

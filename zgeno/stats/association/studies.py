@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from zgeno.errors import InputError, examples, one_of
@@ -26,12 +27,12 @@ from zgeno.stats.components import pca
 from zgeno.stats.digests import digest, digest_genotypes
 from zgeno.stats.markers import autosomal
 from zgeno.store.locations import Location, StorageOptions, Url
-from zgeno.store.tables import read_names
+from zgeno.store.tables import read_table
 from zgeno.variants import columns
 from zgeno.variants.evidence import DOSAGES, Evidence
 from zgeno.variants.filters import drop
 from zgeno.variants.regions import Regions
-from zgeno.variants.sample_tables import SampleTable, sample_columns
+from zgeno.variants.sample_tables import SampleColumn, SampleTable, join_samples, sample_columns
 from zgeno.variants.selection import variant_indices
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,7 @@ class Options:
     """`gwas` describes each."""
 
     pheno: SampleTable | None = None
+    covariates_file: SampleTable | None = None
     model: str | None = None
     categorical: Names = ()
     pcs: int = 0
@@ -70,14 +72,40 @@ def _listed(names: Any) -> list[str]:
     return [str(name) for name in ([names] if np.isscalar(names) else names)]
 
 
+def _column_names(names: Any) -> list[str]:
+    labelled = isinstance(names, pd.DataFrame | xr.Dataset | xr.DataArray)
+    if labelled or not all(
+        isinstance(name, str | int | np.integer) for name in ([names] if np.isscalar(names) else names)
+    ):
+        raise InputError("Give traits and covariates by name, and their values in a table: pheno= takes a DataFrame.")
+    return _listed(names)
+
+
+def _from_covariates_file(ds: xr.Dataset, traits: list[str], named: list[str], options: Options) -> list[SampleColumn]:
+    """Its columns that are named, or else all but the traits and those that are constant, as GEMMA's intercept is."""
+    if options.covariates_file is None:
+        return []
+    table = read_table(options.covariates_file, named, columns.sample_ids(ds), None, options.storage_options)
+    join, missing = join_samples(table, ds), _listed(options.missing)
+    if not any(table.header):  # or else they would be named like the traits of such a table
+        join = join._replace(names={place: f"covariate{number}" for number, place in enumerate(join.names, 1)})
+    places = {name: place for name in named if (place := join.find(table, name)) is not None}
+    if places:
+        return [join.column(table, place, name, missing) for name, place in places.items()]
+    others = (join.column(table, place, name, missing) for place, name in join.names.items() if name not in traits)
+    if not (varying := [own for own in others if pd.Series(own.values).nunique() > 1]):
+        raise InputError(f"{table.name} has no column that varies, besides its IDs and the traits.")
+    return varying
+
+
 class Study:
     """A dataset with its traits and covariates read, ready to be scanned."""
 
     def __init__(self, ds: xr.Dataset, traits: Names, covariates: Names, options: Options) -> None:
-        traits, covariates, categorical = map(_listed, (traits, covariates, options.categorical))
+        traits, covariates, categorical = map(_column_names, (traits, covariates, options.categorical))
         covariates += [name for name in categorical if name not in covariates]
         if not traits:
-            raise InputError("Name at least one trait.")
+            raise InputError("Name the column to test, as in --trait height (traits=).")
         if repeated := [name for name, count in Counter([*traits, *covariates]).items() if count > 1]:
             raise InputError(f"Named more than once among the traits and covariates: {examples(repeated)}.")
         model = options.model and one_of("model", options.model, MODELS)
@@ -90,8 +118,9 @@ class Study:
         if not self.tested.all():
             self.tested[variant_indices(ds, *chosen, options.storage_options)] = True
 
-        names, missing, cases = [*traits, *covariates], _listed(options.missing), _listed(options.case)
-        found = sample_columns(ds, names, options.pheno, missing, options.storage_options)
+        filed, cases = _from_covariates_file(ds, traits, covariates, options), _listed(options.case)
+        names = [*traits, *(name for name in covariates if name not in {own.name for own in filed})]
+        found = sample_columns(ds, names, options.pheno, _listed(options.missing), options.storage_options) + filed
         self.traits = [read_trait(own, model, self.is_mixed, coding, cases) for own in found[: len(traits)]]
         self._covariates = {
             own.name: read_covariate(own, own.name in categorical, coding) for own in found[len(traits) :]
@@ -104,7 +133,11 @@ class Study:
         if self.is_mixed:
             require_memory(max(int(keep.sum()) for keep in self.analysed))
         self.loco = self.is_mixed and options.loco
-        self.attrs = {"covariates": covariates, "pcs": options.pcs, "rank_normalize": int(options.rank_normalize)}
+        self.attrs = {
+            "covariates": list(self._covariates),
+            "pcs": options.pcs,
+            "rank_normalize": int(options.rank_normalize),
+        }
         self.attrs |= {"loco": int(self.loco), "used": self.evidence.used}
         self.attrs["kinship"] = "supplied" if is_supplied else "markers" if self.is_mixed else "none"
 
@@ -146,9 +179,7 @@ class Study:
 
     def _kinship_markers(self) -> Array:
         chosen, storage_options = self.options.kinship_markers, self.options.storage_options
-        if isinstance(chosen, str | os.PathLike):
-            chosen = read_names(Location.of(chosen, storage_options))
-        by_id = np.asarray(chosen).dtype.kind in "OU"
+        by_id = not isinstance(chosen, str | os.PathLike | pd.DataFrame) and np.asarray(chosen).dtype.kind in "OU"
         return variant_indices(self.ds, None, None if by_id else chosen, chosen if by_id else None, storage_options)
 
     def scan(self, analyses: Sequence[Analysis], genome: Genome, kinship_sieve: Sieve) -> list[list[Outcome]]:

@@ -1,0 +1,110 @@
+"""The habits and mistakes that people bring from other programs."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import zgeno
+from tests.stats.families import null_traits, sibships
+from zgeno.cli.main import run
+from zgeno.cli.options import comma_list
+
+SCAN = "gwas c.zarr --trait t0 --no-kinship --no-plots -o scan"
+
+
+@pytest.fixture
+def ds(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    zgeno.save(sibships(15, 4, np.tile([0.2, 0.3], 30)).assign(null_traits(15, 4, 1.2, 3)), "c.zarr")
+    return zgeno.open_dataset("c.zarr")
+
+
+@pytest.fixture
+def command(ds, capfd):
+    def call(line, status=0):
+        assert run(line.split()) == status
+        return capfd.readouterr()
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("freq c.zarr -S a.txt -S b.txt -o out", 2, "--samples-file is given 2 times"),
+        ("freq c.zarr -o out.xlsx", 1, "does not write"),
+        ("freq c.zarr -o out.tsv.bz2", 1, "cannot be written as out.tsv.bz2"),
+        ("freq c.zarr -r genes.bed -o out", 1, "with -R"),
+        ("copy c.zarr -o out.vcf.gz", 1, "zgeno export"),
+        ("gwas c.zarr -o out", 1, "--trait"),
+    ],
+)
+def test_a_mistake_is_named_and_writes_nothing(command, line, status, message):
+    assert message in command(line, status).err
+    assert not list(Path().glob("*out*"))
+
+
+def test_help_has_sections_and_no_summary_is_cut_short(command):
+    assert "..." not in command("--help").out.partition("Commands:")[2]
+    own, _, filters = command("pca --help").out.partition("Filters of")
+    assert ("--loadings" in own, "--min-maf" in own, "--min-maf" in filters) == (True, False, True)
+    assert own.startswith("Usage: zgeno pca [OPTIONS] STORE\n")
+
+
+def test_a_name_with_a_comma_can_be_quoted():
+    assert comma_list(['sex, "Weight, g",5" nail', "age"]) == ["sex", "Weight, g", '5" nail', "age"]
+
+
+@pytest.mark.parametrize("form", ["0 {}", "#FID\tIID\nF1\t{}", "#IID\n{}", "F1 {} 0 0 1 -9"])
+def test_plinks_lists_of_samples(command, ds, form):
+    first, second = ds.sample_id.values[[7, 2]]
+    Path("keep.txt").write_text(f"{form.format(first)}\n{form.splitlines()[-1].format(second)}\n")
+    assert f"FORMAT\t{first}\t{second}\n" in command("export c.zarr -S keep.txt").out
+
+
+@pytest.mark.parametrize(
+    ("file", "named", "meant"),
+    [
+        ("plink.txt", "", ["t1", "t2"]),
+        ("plink.txt", "--covariates b", ["t2"]),
+        ("gemma.txt", "--covariates t2", ["t2", "t1"]),
+    ],
+)
+def test_covariates_in_a_file_of_their_own(command, ds, file, named, meant):
+    table = pd.DataFrame({"FID": 0, "IID": ds.sample_id, "a": ds.sample_t1, "b": ds.sample_t2, "t0": ds.sample_t0})
+    table[::-1].to_csv("plink.txt", sep=" ", index=False)
+    np.savetxt("gemma.txt", np.column_stack([np.ones(len(table)), table.a]), "%.17g")
+    assert "Wrote 'scan.t0.tsv'" in command(f"{SCAN} --covariates-file {file} {named}").err
+    expected = zgeno.gwas(ds, "t0", meant, kinship=False).beta[:, 0]
+    np.testing.assert_allclose(pd.read_csv("scan.t0.tsv", sep="\t").beta, expected, rtol=1e-6)
+
+
+def test_kinship_markers_take_the_list_from_prune(command, ds):
+    command("prune c.zarr --r2 0.05 -o pruned.tsv")
+    listed, masked = (zgeno.gwas(ds, "t0", kinship_markers=own) for own in ("pruned.tsv", zgeno.prune(ds, 0.05)))
+    xr.testing.assert_equal(listed, masked)
+    assert "not among those chosen" in listed.reason
+
+
+def test_replacing_a_column_says_who_loses_a_value(command, ds):
+    Path("new.csv").write_text(f"sample,T0\n{ds.sample_id.values[0]},1.5\n")
+    assert "'sample_t0', now missing for the 59 samples" in command("annotate c.zarr new.csv --overwrite").err
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda ds: zgeno.gwas(ds, ds.sample_t0), "by name"),
+        (lambda ds: zgeno.gwas(ds, ds.sample_t0.values), "by name"),
+        (lambda ds: zgeno.plot_manhattan("scan.tsv"), "gwas or settest returns"),
+        (lambda ds: zgeno.plot_pca(ds), "no scores"),
+        (lambda ds: zgeno.plot_pca(zgeno.pca(ds, 2), "t0"), "values to colour by"),
+        (lambda ds: zgeno.clump(ds, ds), "gwas returns"),
+    ],
+)
+def test_a_wrong_argument_in_python(ds, call, message):
+    with pytest.raises(zgeno.InputError, match=message):
+        call(ds)
