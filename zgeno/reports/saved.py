@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import math
 from collections.abc import Collection, Iterable, Iterator
@@ -20,6 +19,7 @@ from zgeno.reports.files import windows
 from zgeno.store.locations import Location, StorageOptions
 from zgeno.store.outputs import Outputs
 from zgeno.store.tables import read_lines, read_table
+from zgeno.store.texts import read_npy
 
 
 def read_value(url: str, missing: Collection[str], storage_options: StorageOptions) -> Any:
@@ -29,8 +29,7 @@ def read_value(url: str, missing: Collection[str], storage_options: StorageOptio
         if file.name.lower().endswith((".json", ".json.gz")):
             return json.loads("\n".join(read_lines(file)))
         if file.name.lower().endswith(".npy"):
-            with file.as_input():
-                return np.lib.format.read_array(io.BytesIO(file.read()), allow_pickle=False)
+            return read_npy(file)
     except (ValueError, RecursionError) as error:
         raise error if isinstance(error, InputError) else InputError(f"Cannot read {file.name}: {error}.") from None
     table = read_table(url, storage_options=storage_options)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import io
-
 import numpy as np
 
 from zgeno.errors import InputError
@@ -13,6 +11,7 @@ from zgeno.store.arrays import read_array
 from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.store.reading import open_store
 from zgeno.store.tables import read_table
+from zgeno.store.texts import read_npy
 
 
 def read_kinship(url: Url, storage_options: StorageOptions) -> tuple[Array, Array | None]:
@@ -24,12 +23,9 @@ def read_kinship(url: Url, storage_options: StorageOptions) -> tuple[Array, Arra
             raise InputError(f"{file.name} holds no matrix named {KIND!r}. Make one with another method.")
         return read_array(store, store.arrays[KIND]), read_array(store, store.arrays[DIMS[0]])
     if file.basename.lower().endswith(".npy"):
-        with file.as_input():
-            data = file.read()
-        try:
-            return np.asarray(np.lib.format.read_array(io.BytesIO(data), allow_pickle=False), float), None
-        except (ValueError, MemoryError) as error:
-            raise InputError(f"{file.name} is not a NumPy array of numbers: {error}") from None
+        if (matrix := read_npy(file)).dtype.kind not in "biuf":
+            raise InputError(f"{file.name} is not a NumPy array of numbers, but of {matrix.dtype}.")
+        return np.asarray(matrix, float), None
     table = read_table(url, storage_options=storage_options)
     names = np.array(table.words(0).to_pylist(), object) if any(table.header) else None
     width = len(table.header)

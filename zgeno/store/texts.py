@@ -3,6 +3,9 @@
 import io
 from contextlib import closing
 
+import numpy as np
+
+from zgeno.arrays import Array
 from zgeno.errors import InputError
 from zgeno.store.locations import Location
 from zgeno.store.streams import blocks_of
@@ -28,3 +31,13 @@ def decoded(data: bytes, name: str, line: int = 1) -> str:
     except UnicodeDecodeError as error:
         line += error.object.count(b"\n", 0, error.start)
         raise InputError(f"{name}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def read_npy(file: Location) -> Array:
+    """What `numpy.save` wrote, unless it needs pickle."""
+    with file.as_input():
+        data = file.read()
+    try:
+        return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+    except (ValueError, MemoryError) as error:
+        raise InputError(f"{file.name} is not a NumPy array that can be read: {error}") from None
