@@ -24,7 +24,7 @@ from zgeno.store.carrying import carry
 from zgeno.store.manifest import Entry
 from zgeno.store.metadata import ArraySpec, Encoding
 from zgeno.store.offsets import offsets_spec
-from zgeno.store.profiles import PORTABLE, Profile
+from zgeno.store.profiles import COMPACT, PORTABLE, Profile
 from zgeno.store.reading import Store
 from zgeno.store.receipts import Finished
 from zgeno.store.writing import Draft, describe
@@ -62,7 +62,7 @@ class Writer:
     def commit(self, inputs: list[str], sources: Sequence[Store] = ()) -> None:
         """Finish a new store, with what its `sources` hold under keys."""
         specs, entries, groups = carry(self.draft, sources)
-        codecs = {"profile": PORTABLE, "compressor": self.compressor} if self.compressor else {"profile": "compact"}
+        codecs = {"profile": PORTABLE, "compressor": self.compressor} if self.compressor else {"profile": COMPACT}
         about = describe(schema.KIND, inputs, **codecs)
         self.draft.commit(about, self.specs + specs, self.entries + entries, {}, self.groups | groups)
 
@@ -144,7 +144,7 @@ class Writer:
 def compressor_for(codecs: str | None, compressor: str | None) -> str | None:
     """Check the user's choice of codecs, and give a portable store's compressor."""
     profile = Profile.of(codecs, compressor)
-    if profile.name not in (PORTABLE, "compact"):
+    if profile.name not in (PORTABLE, COMPACT):
         raise InputError(f"Contacts are stored compact or portable; {profile.name} is for variants.")
     return (profile.compressor or compressors.DEFAULT) if profile.name == PORTABLE else None
 

@@ -18,18 +18,18 @@ from zgeno.store.metadata import OWN_NAME, ArraySpec
 from zgeno.store.writing import Draft
 
 TYPE = "zgeno_type"  # the attribute that says what a column, an array or a group stands for
-_UNITS = {"D": "days", "s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+DATE_UNITS = {"D": "days", "s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 _EPOCH = " since 1970-01-01"
 
 
 def date_attrs(dtype: np.dtype) -> dict[str, Any]:
     """Of the numbers that stand for dates of this type."""
-    return {TYPE: "date", "units": _UNITS[np.datetime_data(dtype)[0]] + _EPOCH, "calendar": "proleptic_gregorian"}
+    return {TYPE: "date", "units": DATE_UNITS[np.datetime_data(dtype)[0]] + _EPOCH, "calendar": "proleptic_gregorian"}
 
 
 def date_type(attrs: Mapping[str, Any]) -> np.dtype | None:
     """The type of the dates that an array's numbers stand for, if they do."""
-    units = [unit for unit, name in _UNITS.items() if attrs.get("units") == name + _EPOCH]
+    units = [unit for unit, name in DATE_UNITS.items() if attrs.get("units") == name + _EPOCH]
     return np.dtype(f"datetime64[{units[0]}]") if units and attrs.get(TYPE) == "date" else None
 
 

@@ -23,7 +23,7 @@ from zgeno.store.arrays import read_array
 from zgeno.store.documents import class_name, from_document, plain_document, to_document, unsupported
 from zgeno.store.lazy import lazy_array
 from zgeno.store.metadata import SUBGROUP, ArraySpec, Encoding
-from zgeno.store.plain_arrays import TYPE, date_attrs, date_type
+from zgeno.store.plain_arrays import DATE_UNITS, TYPE, date_attrs, date_type
 from zgeno.store.reading import Store
 
 LAZY_VALUES = 1 << 26  # an xarray variable with more comes back as a Dask array
@@ -110,9 +110,7 @@ class Nodes:
             attrs[_MASK] = self._array(group, f"{name}_missing", dims, mask)
         kind = values.dtype.kind
         if kind == "M":
-            values = (
-                values if np.datetime_data(values.dtype)[0] in ["D", "s", "ms", "us", "ns"] else values.astype("M8[s]")
-            )
+            values = values if np.datetime_data(values.dtype)[0] in DATE_UNITS else values.astype("M8[s]")
             attrs |= date_attrs(values.dtype)
         elif kind not in "biufmOUST" or values.dtype.itemsize > 8 * (kind == "f") > 0:
             raise InputError(f"Cannot save {label!r}, of type {values.dtype}. Make it real numbers, dates or text.")
