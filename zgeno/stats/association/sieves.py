@@ -78,8 +78,8 @@ class Sieve:
     ) -> Iterator[Batch]:
         """Each ALT of the parts. No batch is empty."""
         vectors = np.hstack([design.covariates, design.traits]) if traits_too else design.covariates
-        # Products with a matrix need many markers at once. Carrier lists are quickest while they stay in the cache.
-        entries = RUN_ENTRIES if design.is_mixed else min(max(1 << 18, 128 * len(design.samples)), 8 * RUN_ENTRIES)
+        # Each batch has a cost that grows with the samples, so in a wide cohort it takes more entries.
+        entries = min(max(RUN_ENTRIES, 128 * len(design.samples) * (not design.is_mixed)), 8 * RUN_ENTRIES)
         for part in parts:
             for places, block in part.blocks(cache):
                 variants, alleles = alt_markers(block := analysed(design, block))
