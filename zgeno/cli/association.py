@@ -160,10 +160,9 @@ def settest(
     """
     save = saver("settest", locals())
     from zgeno.reports.association import AssociationReport
-    from zgeno.stats.association import settest
 
     report = AssociationReport(output, comma_list(design.trait), not no_plots, overwrite, runtime.storage)
-    result = settest(
+    result = zgeno.settest(
         selection.open_genome(store, runtime, max_maf=None, min_mac=0, max_mac=None),
         genes=genes,
         window_kb=window_kb,

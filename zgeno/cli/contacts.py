@@ -7,7 +7,7 @@ from typer import Option
 
 import zgeno
 from zgeno.cli.commands import Commands
-from zgeno.cli.options import Overwrite, Runtime, Store, with_option_groups
+from zgeno.cli.options import Overwrite, Runtime, Store, TableFile, with_option_groups
 
 app, commands = Commands(), Commands(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(commands, name="contacts", help="Balance, coarsen, summarise and draw Hi-C contact matrices.")
@@ -133,9 +133,7 @@ def zoomify(
 def expected(
     runtime: Runtime,
     store: Store,
-    output: Annotated[
-        str, Option("-o", "--output", metavar="FILE", help=".tsv, .tsv.gz or .parquet; - is standard output.")
-    ] = "-",
+    output: TableFile = "-",
     resolution: Resolution = None,
     weights: Weights = None,
     no_balance: Annotated[bool, Option("--no-balance", help="Average raw counts, over all bins.")] = False,

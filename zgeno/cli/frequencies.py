@@ -13,6 +13,7 @@ from zgeno.cli.options import (
     Overwrite,
     Runtime,
     Store,
+    TableFile,
     with_option_groups,
 )
 from zgeno.cli.selection import Selection
@@ -26,9 +27,7 @@ def freq(
     selection: Selection,
     runtime: Runtime,
     store: Store,
-    output: Annotated[
-        str, Option("-o", "--output", metavar="FILE", help=".tsv, .tsv.gz or .parquet; - is standard output.")
-    ] = "-",
+    output: TableFile = "-",
     groups: Annotated[
         str | None, Option(metavar="TABLE", help="Count groups apart: a table of sample IDs and labels.")
     ] = None,

@@ -7,14 +7,10 @@ from typer import Option
 
 import zgeno
 from zgeno.cli.commands import Commands
-from zgeno.cli.options import MinCallRate, MinMaf, Overwrite, Runtime, Store, with_option_groups
+from zgeno.cli.options import MinCallRate, MinMaf, Overwrite, Runtime, Store, TableFile, with_option_groups
 from zgeno.cli.selection import Selection
 
 app = Commands()
-
-Output = Annotated[
-    str, Option("-o", "--output", metavar="FILE", help=".tsv, .tsv.gz or .parquet; - is standard output.")
-]
 
 
 @dataclass
@@ -36,7 +32,7 @@ def prune(
     selection: Selection,
     runtime: Runtime,
     store: Store,
-    output: Output = "-",
+    output: TableFile = "-",
     r2: Annotated[float, Option("--r2", metavar="SHARE", help="The greatest r2 of two variants that are kept.")] = 0.2,
     overwrite: Overwrite = False,
 ) -> None:
@@ -54,7 +50,7 @@ def ld(
     selection: Selection,
     runtime: Runtime,
     store: Store,
-    output: Output = "-",
+    output: TableFile = "-",
     min_r2: Annotated[float, Option("--min-r2", metavar="SHARE", help="Leave out pairs of lower r2.")] = 0.2,
     overwrite: Overwrite = False,
 ) -> None:

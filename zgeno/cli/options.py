@@ -1,6 +1,7 @@
 """Options that are the same in every command."""
 
 import inspect
+import json
 import os
 import re
 import sys
@@ -21,6 +22,13 @@ NoPlots = Annotated[bool, Option("--no-plots", help="Write only the tables.")]
 MinMaf = Annotated[float, Option(metavar="SHARE", help="Leave out variants of lower minor allele frequency.")]
 MinCallRate = Annotated[float, Option(metavar="SHARE", help="Leave out variants called in fewer samples.")]
 NewStore = Annotated[str, Option("-o", "--output", metavar="STORE", help="Path or URL of the new store.")]
+TableFile = Annotated[
+    str, Option("-o", "--output", metavar="FILE", help=".tsv, .tsv.gz or .parquet; - is standard output.")
+]
+Autosomes = Annotated[
+    int | None,
+    Option(metavar="N", help="The four numbers after N are X, Y, XY and MT.  [default: 22 for PLINK input]"),
+]
 StorageOption = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="An option for the fsspec file system; may be repeated.")
 ]
@@ -29,7 +37,6 @@ _LISTED = re.compile(r'\s*"[^"]+"\s*(?=,|$)|[^,]+')
 
 def storage_options(pairs: list[str] | None) -> dict[str, Any]:
     """JSON objects, lists, true, false and null are read as such. Numbers stay text: they may be keys."""
-    import json
 
     options: dict[str, Any] = {}
     for pair in pairs or ():
@@ -38,10 +45,8 @@ def storage_options(pairs: list[str] | None) -> dict[str, Any]:
             raise zgeno.InputError("Write each --storage-option as KEY=VALUE.")
         options[key] = text
         with suppress(ValueError):
-            if not isinstance(
-                value := json.loads(text.lower() if text in ("True", "False") else text), float | int
-            ) or isinstance(value, bool):
-                options[key] = value
+            value = json.loads(text.lower() if text in ("True", "False") else text)
+            options[key] = text if type(value) in (int, float) else value
     return options
 
 
@@ -117,10 +122,7 @@ class FieldChoice:
 
 @dataclass
 class Contigs:
-    autosomes: Annotated[
-        int | None,
-        Option(metavar="N", help="The four numbers after N are X, Y, XY and MT.  [default: 22 for PLINK input]"),
-    ] = None
+    autosomes: Autosomes = None
     all_contigs: Annotated[
         bool, Option("--all-contigs", help="Count sex chromosomes and mitochondria with the autosomes.")
     ] = False

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+import zgeno
 from zgeno.cli.commands import Commands
 from zgeno.cli.options import MinCallRate, MinMaf, NoPlots, Overwrite, Prefix, Runtime, Store, with_option_groups
 from zgeno.cli.selection import Selection
@@ -57,12 +58,11 @@ def qc(
     for --variants-file.
     """
     from zgeno.reports.quality import QualityReport
-    from zgeno.stats.quality import qc
     from zgeno.store.locations import Location
 
     report = QualityReport(output, not no_plots, overwrite, runtime.storage)
     ds = replace(selection, **{name: getattr(Selection, name) for name in _THRESHOLDS}).open(store, runtime)
-    result = qc(
+    result = zgeno.qc(
         ds,
         pedigree=pedigree,
         nonfounders=nonfounders,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import zgeno
-from zgeno.cli.options import Runtime, comma_list
+from zgeno.cli.options import Autosomes, Runtime, comma_list
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -75,10 +75,7 @@ class Selection:
     min_ac: Annotated[int, _count("Least count of all ALTs together.")] = 0
     max_ac: Annotated[int | None, _count("Greatest count of all ALTs together.")] = None
     min_hwe: Annotated[float, Option(metavar="P", help="Least Hardy-Weinberg p-value.", show_default=False)] = 0.0
-    autosomes: Annotated[
-        int | None,
-        Option(metavar="N", help="The four numbers after N are X, Y, XY and MT.  [default: 22 for PLINK input]"),
-    ] = None
+    autosomes: Autosomes = None
 
     def places(self, runtime: Runtime) -> dict[str, Any]:
         """The regions, IDs and list of variants, as `select` takes them."""

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import zgeno
 from zgeno.cli.commands import Commands
 from zgeno.cli.options import Overwrite, StorageOption, Store, storage_options
 
@@ -53,9 +54,8 @@ def faidx(
     storage_option: StorageOption = None,
 ) -> None:
     """Write regions of sequences, as samtools faidx and fqidx do. Without any, list IDs and lengths."""
-    from zgeno.sequences import extracting
 
-    extracting.faidx(
+    zgeno.faidx(
         store,
         regions or None,
         output,

@@ -29,7 +29,7 @@ def saver(command: str, arguments: dict[str, Any]) -> Callable[[Any], None]:
     if key is None:
         return lambda result: None
     from zgeno.store.locations import redact
-    from zgeno.store.saved import check_free, put_data
+    from zgeno.store.saved import check_free
 
     def shown(value: Any) -> Any:
         return redact(value) if isinstance(value, str) else [*map(shown, value)] if isinstance(value, list) else value
@@ -46,7 +46,7 @@ def saver(command: str, arguments: dict[str, Any]) -> Callable[[Any], None]:
         """The result's attributes have the defaults that were settled on the way, and lists as they were read."""
         settled = {name: own for name, own in result.attrs.items() if isinstance(own, list)}
         used = {"command": command, **result.attrs, **parameters, **settled}
-        put_data(store, key, result, parameters=used, overwrite=overwrite, storage_options=storage)
+        zgeno.put_data(store, key, result, parameters=used, overwrite=overwrite, storage_options=storage)
 
     return save
 
@@ -77,7 +77,6 @@ def annotate(
     overwrite: Annotated[bool, Option("--overwrite", "--replace", help="Replace columns that exist.")] = False,
 ) -> None:
     """Keep a table of samples or variants in a store. Its columns can then be listed or removed."""
-    from zgeno.variants import annotating
 
     if table is not None and remove:
         raise zgeno.InputError("Give a table or --remove, not both.")
@@ -85,7 +84,7 @@ def annotate(
         renamed = [name.rpartition("=") for name in comma_list(columns)]
         if len({old for _, _, old in renamed}) < len(renamed):
             raise zgeno.InputError("--columns names a column of the table more than once.")
-        annotating.annotate(
+        zgeno.annotate(
             store,
             table,
             on=on,
@@ -99,9 +98,9 @@ def annotate(
             storage_options=runtime.storage,
         )
     elif remove:
-        annotating.remove_columns(store, comma_list(remove), storage_options=runtime.storage)
+        zgeno.remove_columns(store, comma_list(remove), storage_options=runtime.storage)
     if list_ or (table is None and not remove):
-        print(annotating.list_columns(store, storage_options=runtime.storage).to_csv(sep="\t"), end="")
+        print(zgeno.list_columns(store, storage_options=runtime.storage).to_csv(sep="\t"), end="")
 
 
 def _typed(text: str) -> tuple[str, str]:
@@ -136,10 +135,9 @@ def put(
 ) -> None:
     """Save a file's contents under a key."""
     from zgeno.reports.saved import read_value
-    from zgeno.store.saved import put_data
 
     value = read_value(file, comma_list(missing), runtime.storage)
-    put_data(store, key, value, overwrite=overwrite, storage_options=runtime.storage)
+    zgeno.put_data(store, key, value, overwrite=overwrite, storage_options=runtime.storage)
 
 
 @data.command()
@@ -158,15 +156,15 @@ def get(
 ) -> None:
     """Write out what a key holds."""
     from zgeno.reports.saved import write_value
-    from zgeno.store.saved import get_data
 
-    write_value(get_data(store, key, storage_options=runtime.storage), variable, output, overwrite, runtime.storage)
+    write_value(
+        zgeno.get_data(store, key, storage_options=runtime.storage), variable, output, overwrite, runtime.storage
+    )
 
 
 @data.command("remove")
 @with_option_groups
 def remove_keys(runtime: Runtime, store: Store, keys: Annotated[list[str], Argument(metavar="KEY...")]) -> None:
     """Remove what some keys hold."""
-    from zgeno.store.saved import remove_data
 
-    remove_data(store, keys, storage_options=runtime.storage)
+    zgeno.remove_data(store, keys, storage_options=runtime.storage)
