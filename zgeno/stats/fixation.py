@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from zgeno.errors import InputError, examples, unknown_name
+from zgeno.errors import InputError, examples, one_of
 from zgeno.kernels import Array, offsets_from
 from zgeno.stats.fst_terms import OF_ALLELES, OF_CALLS, OF_DIFFERENCES, Terms
 from zgeno.stats.markers import autosomal
@@ -73,8 +73,7 @@ def fst(
     >>> zgeno.fst(ds, ["a", "a", "b", "b"], "hudson").fst.round(3).item()
     0.667
     """
-    if (name := method.lower()) not in METHODS:
-        raise unknown_name("Fst method", method, METHODS)
+    name = one_of("Fst method", method, METHODS)
     window = _window(window_kb, step_kb)
     codes, labels, sizes = _groups(ds, by, groups, storage_options)
     contigs, dropped, count = columns.contigs(ds), Counter[str](), len(labels)
