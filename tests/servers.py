@@ -4,6 +4,7 @@ import http.client
 import os
 import random
 import socket
+import ssl
 import subprocess
 import threading
 import time
@@ -24,12 +25,16 @@ def closed_port():
 
 @contextmanager
 def running_minio(folder):
-    """Start MinIO, point this process's AWS settings and its children's at it alone, and give its endpoint."""
-    address = f"127.0.0.1:{closed_port()}"
+    """Start MinIO, point this process's AWS settings and its children's at it alone, and give its endpoint.
+
+    It speaks TLS if the folder has `certs/public.crt` and `certs/private.key`.
+    """
+    address, certificate = f"127.0.0.1:{closed_port()}", folder / "certs/public.crt"
+    endpoint = f"{'https' if certificate.exists() else 'http'}://{address}"
     settings = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "FSSPEC_S3"))} | {
         "AWS_ACCESS_KEY_ID": KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET,
-        "AWS_ENDPOINT_URL": f"http://{address}",
+        "AWS_ENDPOINT_URL": endpoint,
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_CONFIG_FILE": os.devnull,
@@ -44,17 +49,18 @@ def running_minio(folder):
         subprocess.Popen(command, env=settings | own, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server,
     ):
         try:
-            _wait_for(server, f"http://{address}/minio/health/cluster")
-            yield f"http://{address}"
+            _wait_for(server, f"{endpoint}/minio/health/cluster", certificate if certificate.exists() else None)
+            yield endpoint
         finally:
             server.kill()
 
 
-def _wait_for(server, url):
+def _wait_for(server, url, certificate):
     deadline = time.monotonic() + 60
+    trusting = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=certificate))
     while True:
         try:
-            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=5).close()
+            urllib.request.build_opener(urllib.request.ProxyHandler({}), trusting).open(url, timeout=5).close()
             return
         except OSError:
             if server.poll() is not None or time.monotonic() > deadline:

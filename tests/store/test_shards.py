@@ -57,6 +57,16 @@ def test_damage_to_a_shard_is_named_and_never_read(tmp_path):
             read_array(open_store(tmp_path / "s.zarr"), SPEC)
 
 
+def test_a_chunk_that_does_not_decode_is_named_by_its_shard(tmp_path):
+    with create_store(tmp_path / "s.zarr", "job", False, None) as draft:
+        entries = write_array(draft, SPEC, VALUES)
+        entries[1] = draft.put_shard(SPEC, 1, [b"not zstd"] * 8)
+        draft.commit(describe("test", []), [SPEC], entries, {})
+    for indices in None, [np.array([85]), np.arange(2)]:
+        with pytest.raises(zgeno.CorruptChunkError, match=r"level/pairs/c\.1\.0"):
+            read_array(open_store(tmp_path / "s.zarr"), SPEC, indices)
+
+
 def test_a_distant_batch_is_one_round_trip_also_after_a_fork(s3):
     url = made(f"{s3}/shards.zarr")
     with Proxy(delay=0.1) as proxy:

@@ -21,6 +21,7 @@ from zgeno.variants.evidence import DOSAGES, DosagePart, Evidence, MarkerPart
 from zgeno.variants.parts import SampleTiles, StoredPart
 from zgeno.variants.sample_tables import SampleTable, sample_groups
 from zgeno.variants.schema import ALLELES, VARIANTS
+from zgeno.variants.views import AHEAD_STRIPES
 
 GROUPS = "groups"
 COUNT, NUMBER, FREQUENCY = "variant_allele_count", "variant_allele_number", "variant_allele_frequency"
@@ -68,14 +69,10 @@ def allele_frequencies(
     evidence = Evidence.of(ds, use)
     width, parts = columns.allele_width(ds), evidence.parts()
     dtype = np.float64 if evidence.used == DOSAGES else np.int32
-    # A few tasks for each worker, unless their results would be large.
-    step = max(
-        1,
-        min(
-            -(-len(parts) // (2 * parallel.worker_count())),
-            _TASK_CELLS * len(parts) // max(1, size * len(labels) * width),
-        ),
-    )
+    # Two tasks for each worker, or one if it can fetch all of its share at once, unless their results would be large.
+    share = -(-len(parts) // parallel.worker_count())
+    share = share if share <= 2 * AHEAD_STRIPES else -(-share // 2)
+    step = max(1, min(share, _TASK_CELLS * len(parts) // max(1, size * len(labels) * width)))
     shares = [parts[start : start + step] for start in range(0, len(parts), step)] or [[]]
     # What every task needs is in the graph once: the groups, and the store and samples behind the parts.
     name = "allele-counts-" + uuid.uuid4().hex

@@ -14,11 +14,13 @@ import xarray as xr
 from zgeno.errors import InputError
 from zgeno.kernels import Array
 from zgeno.stats.markers import Markers, autosomal
+from zgeno.store.cluster import active_client
 from zgeno.variants import columns
 from zgeno.variants.dosages import Dosages, runs_of
 from zgeno.variants.evidence import Evidence, MarkerPart
 from zgeno.variants.filters import Thresholds, describe_dropped, drop, report_dropped
 from zgeno.variants.schema import SAMPLES
+from zgeno.variants.views import fetch_together, view_of
 
 MOST_CARRIERS = 1 << 24  # made into markers at once, at up to 24 bytes each
 
@@ -83,11 +85,14 @@ class MarkerPlan:
         samples, dropped = columns.genotypes(ds).sizes[SAMPLES], Counter[str]()
         if samples < 2:
             raise InputError(f"Kinship and PCA need at least two samples, but the dataset has {samples}.")
+        evidence = Evidence.of(ds, use)
+        if not (evidence.source or active_client()) and (view := view_of(columns.genotypes(ds))):
+            fetch_together([view], np.arange(min(1, view.shape[0])))  # the first stripes arrive with the contigs
         wanted = None if all_contigs else autosomal(ds, columns.contigs(ds), autosomes, dropped)
         wanted = None if wanted is None or wanted.all() else np.flatnonzero(wanted)
         options = {**vars(thresholds), "prune": 0, "all_contigs": int(all_contigs)}  # netCDF has no booleans
         options |= {} if autosomes is None else {"autosomes": autosomes}
-        return cls(Evidence.of(ds, use), wanted, Scaling(method, thresholds), dropped, options)
+        return cls(evidence, wanted, Scaling(method, thresholds), dropped, options)
 
     @cached_property
     def samples(self) -> int:

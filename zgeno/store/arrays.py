@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from zgeno.codecs.block import Block
     from zgeno.store.writing import Draft
 
-_SHARDED_READS = 1024  # chunks that are held undecoded
+_SHARDED_READS = 1024  # chunks at once
 _FLAT_CODECS = {Encoding.NUMBERS: "numbers", Encoding.RESIDUES: "letters", Encoding.QUALITIES: "letters"}
 
 
@@ -139,10 +139,8 @@ def _each_chunk(
         return
     for start in range(0, len(indices), _SHARDED_READS):
         some = slice(start, start + _SHARDED_READS)
-        for data, decode in zip(
-            store.read_chunks(spec, (own[0] for own in indices[some]), bytes), decoders[some], strict=True
-        ):
-            yield None if data is None else decode(data)
+        numbers = [index[0] for index in indices[some]]
+        yield from map(store.read_each(spec, dict(zip(numbers, decoders[some], strict=True))).get, numbers)
 
 
 def _read_whole(store: Store, spec: ArraySpec) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, groupby, islice
@@ -83,20 +83,25 @@ class Store:
         Neighbours in a shard share a read, and over a network all reads are made at once.
         """
         numbers = list(map(int, numbers))
-        distinct, rest = sorted(set(numbers)), (0,) * (len(spec.shape) - 1)
+        found = self.read_each(spec, dict.fromkeys(numbers, decode))
+        return [found.get(number) for number in numbers]
+
+    def read_each(
+        self, spec: ArraySpec, decoders: Mapping[int, Callable[[bytes], Decoded]]
+    ) -> dict[int, Decoded | None]:
+        """As `read_chunks`, with a decoder for each chunk's number. One that was never written may be left out."""
+        distinct, rest = sorted(decoders), (0,) * (len(spec.shape) - 1)
         if not spec.shard or len(distinct) == 1:
             ahead = self.reading_ahead(distinct, lambda number: [(spec, (number, *rest))])
-            found = {number: self.read_chunk(spec, (number, *rest), decode) for number in ahead}
-            return [found[number] for number in numbers]
+            return {number: self.read_chunk(spec, (number, *rest), decoders[number]) for number in ahead}
         slots = {at: [n % spec.shard for n in own] for at, own in groupby(distinct, lambda n: n // spec.shard)}
         opened = self._shards(spec, slots)
         read = shards.read_slots(self.root, [(shard, slots[at]) for at, shard in opened.items()])
-        found = {
-            at * spec.shard + slot: self._decoded(shard.entry, data, decode)
+        return {
+            at * spec.shard + slot: self._decoded(shard.entry, data, decoders[at * spec.shard + slot])
             for (at, shard), chunks in zip(opened.items(), read, strict=True)
             for slot, data in chunks.items()
         }
-        return [found.get(number) for number in numbers]
 
     def _decoded(self, entry: Entry, data: bytes | None, decode: Callable[[bytes], Decoded]) -> Decoded | None:
         try:

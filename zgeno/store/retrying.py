@@ -41,6 +41,9 @@ class Retries:
         while True:
             try:
                 result = await attempt()
+            except FileNotFoundError:  # the answer to a writer's first requests
+                self._reached = True
+                raise
             except PassingError as error:
                 self._reached |= not isinstance(error, UnreachableError)
                 number, (attempts, seconds) = next(numbers), _PATIENCE if self._reached else _FIRST_PATIENCE

@@ -64,7 +64,9 @@ class S3(s3fs.S3FileSystem):
         except (exceptions.NoCredentialsError, exceptions.PartialCredentialsError):
             raise StoreError(f"Found no credentials for {name}. Set {_KEYS}. {_PUBLIC}") from None
         except exceptions.SSLError:
-            raise StoreError(f"No secure connection to {self._endpoint}. Check its certificate.") from None
+            raise StoreError(
+                f"No secure connection to {self._endpoint}. Check its certificate, or name its issuer in AWS_CA_BUNDLE."
+            ) from None
         except exceptions.ConnectionError:
             raise UnreachableError(
                 f"Cannot reach {self._endpoint} for {name}. Check the network, and AWS_ENDPOINT_URL or endpoint_url."

@@ -73,7 +73,9 @@ class Web(HTTPFileSystem):
                     _check(response.status, name)
                     return await take(response)
             except aiohttp.ClientSSLError:
-                raise StoreError(f"No secure connection to {name}. Check the server's certificate.") from None
+                raise StoreError(
+                    f"No secure connection to {name}. Check its certificate, or name its issuer in SSL_CERT_FILE."
+                ) from None
             except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
                 raise UnreachableError(f"Cannot reach {name}. Check the address and the network.") from None
             except ValueError:
