@@ -3,7 +3,7 @@
 set -euo pipefail
 
 packages=(
-    bcftools samtools tabix vcftools plink1.9 plink2 gemma
+    bcftools samtools tabix vcftools plink1.9 plink2 gemma openssl
     gemma-doc shapeit4-example smalt-examples mmseqs2-examples seqkit-examples
 )
 if dpkg --status "${packages[@]}" >/dev/null 2>&1; then
