@@ -59,7 +59,8 @@ def survey_all(sources: Sequence[Location | None], scratch: Location, survey: Su
             continue
         packing = _packing(source) if source else None
         if source is None or packing is None:
-            files[number] = spool(source, scratch / str(number), lambda head: survey).surveyed
+            spooling = partial(spool, source, scratch / str(number), lambda head: survey)
+            files[number] = (parallel.near(source, spooling) if source else spooling()).surveyed
             continue
         size = source.size()
         step = int(np.clip(size // (8 * parallel.worker_count()), *_RANGE_BYTES))

@@ -8,6 +8,7 @@ import zipfile
 from dataclasses import dataclass
 
 from zgeno.errors import StoreError
+from zgeno.store import fetching
 from zgeno.store.claims import in_turn, is_claim
 from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.store.metadata import METADATA, SUBGROUP
@@ -15,6 +16,8 @@ from zgeno.store.outputs import Outputs
 from zgeno.store.reading import CLAIM, generation_at, is_v2_copy, open_store
 
 _FILE_NAME = re.compile(r"\.(vcf|bcf|bed|pgen|bgen|m?cool|hic|f[aq]|fast[aq]|[ct]sv|gz)$", re.IGNORECASE)
+
+_PACKED_AT_ONCE = 16  # objects
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ class Target:
         if not packs and place.is_local and place.beside("old").exists() and not place.exists():
             _finish_renaming(place)
         existed = place.exists()
-        whole = existed and (_is_packed_store(url, storage_options) if packs else _is_store(place))
+        generation = generation_at(place) if existed and not packs else None
+        whole = existed and (_is_packed_store(url, storage_options) if packs else bool(generation) or is_v2_copy(place))
         if existed and not whole and not ((place / CLAIM).exists() or _is_empty(place)):
             raise StoreError(f"{place.name} exists and is not a zgeno store, so it is left alone. Choose another name.")
         if whole and not (place.is_local or packs):
@@ -52,15 +56,7 @@ class Target:
             raise StoreError(
                 f"{place.name} already exists. Choose another name, or replace it with --overwrite (overwrite=True)."
             )
-        return cls(
-            place,
-            os.fspath(url),
-            storage_options,
-            existed,
-            whole,
-            packs,
-            generation_at(place) if whole and not packs else None,
-        )
+        return cls(place, os.fspath(url), storage_options, existed, whole, packs, generation)
 
     @property
     def name(self) -> str:
@@ -107,8 +103,11 @@ class Target:
         """Members are stored as they are, so that a chunk is one range of the file."""
         outputs = Outputs([self.url], self.replaces, self.storage_options)
         with outputs, outputs.open(self.url) as file, zipfile.ZipFile(file, "w") as archive:
-            for key in _keys(self.workspace):
-                archive.writestr(key, (self.workspace / key).read())
+            keys = _keys(self.workspace)
+            for some in (keys[at : at + _PACKED_AT_ONCE] for at in range(0, len(keys), _PACKED_AT_ONCE)):
+                reads = [(self.workspace / key).read for key in some]
+                for key, data in zip(some, fetching.together(reads, self.workspace.is_distant), strict=True):
+                    archive.writestr(key, data)
 
 
 def clear(folder: Location) -> None:
@@ -120,10 +119,6 @@ def clear(folder: Location) -> None:
 def _keys(folder: Location) -> list[str]:
     keys = (path.removeprefix(folder.path).lstrip("/") for path in folder.fs.find(folder.path))
     return sorted(key for key in keys if not is_claim(key))
-
-
-def _is_store(place: Location) -> bool:
-    return generation_at(place) is not None or is_v2_copy(place)
 
 
 def _is_packed_store(url: Url, storage_options: StorageOptions) -> bool:
@@ -142,5 +137,5 @@ def _is_empty(place: Location) -> bool:
 
 def _finish_renaming(place: Location) -> None:
     """For a writer that was killed between its two renames."""
-    if _is_store(new := place.beside("new")):
+    if generation_at(new := place.beside("new")) or is_v2_copy(new):
         os.rename(new.path, place.path)
