@@ -40,6 +40,7 @@ def command(ds, capfd):
         ("freq c.zarr -r genes.bed -o out", 1, "with -R"),
         ("copy c.zarr -o out.vcf.gz", 1, "zgeno export"),
         ("gwas c.zarr -o out", 1, "--trait"),
+        ("import a.vcf.gz --resolution 10kb -o out", 1, "--resolution does not apply to variants"),
     ],
 )
 def test_a_mistake_is_named_and_writes_nothing(command, line, status, message):
@@ -76,7 +77,7 @@ def test_plinks_lists_of_samples(command, ds, form):
 def test_covariates_in_a_file_of_their_own(command, ds, file, named, meant):
     table = pd.DataFrame({"FID": 0, "IID": ds.sample_id, "a": ds.sample_t1, "b": ds.sample_t2, "t0": ds.sample_t0})
     table[::-1].to_csv("plink.txt", sep=" ", index=False)
-    np.savetxt("gemma.txt", np.column_stack([np.ones(len(table)), table.a]), "%.17g")
+    np.savetxt("gemma.txt", np.column_stack([np.ones(len(table)), table.a]), "%.17g", "\t", "\t\n")
     assert "Wrote 'scan.t0.tsv'" in command(f"{SCAN} --covariates-file {file} {named}").err
     expected = zgeno.gwas(ds, "t0", meant, kinship=False).beta[:, 0]
     np.testing.assert_allclose(pd.read_csv("scan.t0.tsv", sep="\t").beta, expected, rtol=1e-6)
@@ -89,6 +90,16 @@ def test_kinship_markers_take_the_list_from_prune(command, ds):
     assert "not among those chosen" in listed.reason
 
 
+def test_high_is_the_case_and_permutations_may_be_written_as_a_float(ds):
+    ds = ds.assign(sample_level=("samples", np.where(ds.sample_t0 > 0, "High", "Low").astype(object)))
+    assert zgeno.gwas(ds, "level", kinship=False).case.item() == "High"
+    assert zgeno.gwas(ds, "t0", kinship=False, permutations=2e1).sizes["permutations"] == 20
+
+
+def test_qc_says_what_it_found_and_wrote(command):
+    assert "Outliers among 60 samples: none.\nWrote 'q.variants.tsv'" in command("qc c.zarr -o q --no-plots").err
+
+
 def test_replacing_a_column_says_who_loses_a_value(command, ds):
     Path("new.csv").write_text(f"sample,T0\n{ds.sample_id.values[0]},1.5\n")
     assert "'sample_t0', now missing for the 59 samples" in command("annotate c.zarr new.csv --overwrite").err
@@ -97,6 +108,10 @@ def test_replacing_a_column_says_who_loses_a_value(command, ds):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda ds: zgeno.pca(ds, prune=0.1), "True or False"),
+        (lambda ds: zgeno.kinship(ds, prune="no"), "True or False"),
+        (lambda ds: zgeno.related_pairs(ds, 0.1), "Unknown kinship method"),
+        (lambda ds: zgeno.list_columns(ds), "a path or a URL, not Dataset"),
         (lambda ds: zgeno.gwas(ds, ds.sample_t0), "by name"),
         (lambda ds: zgeno.gwas(ds, ds.sample_t0.values), "by name"),
         (lambda ds: zgeno.plot_manhattan("scan.tsv"), "gwas or settest returns"),

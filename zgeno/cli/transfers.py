@@ -92,7 +92,7 @@ def _kind_of_input(name: str, format: str | None, has_contact_options: bool) -> 
         return CONTACTS
     if is_sequences(format or name):
         return SEQUENCES
-    if has_contact_options and not format:
+    if has_contact_options and not format and not name.lower().removesuffix(".gz").endswith((".vcf", ".bcf", ".bed")):
         return CONTACTS
     if name != "-" or format or sys.stdin.isatty():
         return VARIANTS

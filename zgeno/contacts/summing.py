@@ -32,7 +32,7 @@ _TILE = 256  # bins across the whole genome at the coarsest resolution that is m
 
 
 def merge_contacts(
-    stores: Sequence[Url],
+    sources: Sequence[Url],
     store: Url,
     *,
     resolution: Resolutions = None,
@@ -52,9 +52,9 @@ def merge_contacts(
     100000
     """
     compressor = compressor_for(codecs, compressor)
-    if isinstance(stores, str | os.PathLike) or not stores:
+    if isinstance(sources, str | os.PathLike) or not sources:
         raise InputError("Give a list of one or more stores.")
-    opened = [open_store(url, schema.KIND, storage_options) for url in stores]
+    opened = [open_store(url, schema.KIND, storage_options) for url in sources]
     names = [own.root.basename for own in opened]
     job = [schema.KIND, names, wanted := _parsed(resolution), compressor]
     with create_store(store, job, overwrite, storage_options, [own.generation for own in opened]) as draft:

@@ -10,8 +10,8 @@ from zgeno.store.writing import create_store
 
 
 def copy_sequences(
+    source: Url,
     store: Url,
-    output: Url,
     *,
     codecs: str | None = None,
     compressor: str | None = None,
@@ -29,9 +29,9 @@ def copy_sequences(
     True
     """
     coding = schema.Coding.of(codecs, compressor, level, chunk_size)
-    columns = open_sequences(store, storage_options=storage_options).columns
+    columns = open_sequences(source, storage_options=storage_options).columns
     job = [schema.KIND, columns.store.root.basename, repr(coding)]
-    with create_store(output, job, overwrite, storage_options, columns.store.generation) as draft:
+    with create_store(store, job, overwrite, storage_options, columns.store.generation) as draft:
         writer = Writer(draft, coding)
         writer.write(columns.pieces(), "Copying")
         inputs = columns.store.attrs["zgeno"]["provenance"]["inputs"]

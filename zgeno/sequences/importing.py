@@ -10,7 +10,7 @@ from contextlib import closing
 import numpy as np
 
 from zgeno.arrays import Array
-from zgeno.errors import InputError
+from zgeno.errors import InputError, counted
 from zgeno.sequences import names, schema
 from zgeno.sequences.indexing import Indexer
 from zgeno.sequences.parsing import Parser
@@ -74,8 +74,8 @@ def import_sequences(
             raise InputError(f"{' and '.join(files)}: no records were found.")
         writer.commit(files, str(parser.format), parser.final_newline)
     log.info(
-        "Imported %s records and %s residues into %s.",
-        f"{writer.length(schema.LAYOUT):,}",
+        "Imported %s and %s residues into %s.",
+        counted(writer.length(schema.LAYOUT), "records"),
         f"{writer.length(schema.RESIDUES):,}",
         Location.of(store, storage_options).name,
     )

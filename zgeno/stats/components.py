@@ -87,7 +87,7 @@ def pca(
     count = min(10, size - 1) if components is None else components
     if not 0 < count < size:
         raise InputError(f"Cannot find {count} components: {size:,} samples have from 1 to {size - 1:,}.")
-    plan, shares = pruned_plan(plan) if prune else plan, list[Any]()
+    plan, shares = pruned_plan(plan, prune), list[Any]()
     with hire() as crew:
         need = (estimator := Covariance(plan.scaling)).need(size)
         exact = method == "exact" or (method == "auto" and size <= EXACT_UP_TO and crew.fits(need))

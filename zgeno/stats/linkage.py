@@ -110,8 +110,14 @@ def ld(
     )
 
 
-def pruned_plan(plan: MarkerPlan) -> MarkerPlan:
-    """With only the variants that `prune` keeps by default."""
+def pruned_plan(plan: MarkerPlan, wanted: bool) -> MarkerPlan:
+    """If that is `wanted`, with only the variants that `prune` keeps by default."""
+    if wanted not in (True, False, None):
+        raise InputError(
+            "prune= is True or False. For another r2 or window, select the variants that zgeno.prune keeps."
+        )
+    if not wanted:
+        return plan
     dropped = plan.dropped.copy()
     kept = _pruned(plan.evidence.ds, plan.wanted, R2, Window(), plan.scaling.thresholds, dropped)
     return replace(plan, wanted=kept, dropped=dropped, options=plan.options | {"prune": 1})

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from zgeno.errors import InputError
+from zgeno.errors import InputError, counted, examples
 from zgeno.kernels import Array
 from zgeno.stats.outliers import outliers
 from zgeno.stats.quality_counts import CALL_NAMES, Counts, count_calls, ratio
@@ -101,6 +101,12 @@ def qc(
     counts = count_calls(ds, panel, family.trios)
     samples, trios = _of_samples(counts, family, panel), _of_trios(counts, family, ids)
     samples["outlier"] = outliers(samples)
+    apart = ids[samples["outlier"].astype(bool)]
+    log.info(
+        "Outliers among %s: %s.",
+        counted(len(ids), "samples"),
+        f"{len(apart):,} ({examples(apart, 3)})" if len(apart) else "none",
+    )
     attrs: dict[str, Any] = {"founders": int(panel.founders.sum())}
     given = {"min_sample_call_rate": min_sample_call_rate or None, "check_sex": check_sex or None, **most}
     given |= {

@@ -132,7 +132,7 @@ class Estimate(NamedTuple):
             estimator = (
                 sharing.Sharing(name, thresholds) if name in sharing.METHODS else covariances.Covariance(plan.scaling)
             )
-        return cls(pruned_plan(plan) if prune else plan, estimator)
+        return cls(pruned_plan(plan, prune), estimator)
 
 
 def matrix_names(method: str) -> tuple[str, ...]:
@@ -141,7 +141,7 @@ def matrix_names(method: str) -> tuple[str, ...]:
 
 
 def _known(method: str) -> str:
-    return one_of("kinship method", method.replace("-", ""), METHODS)
+    return one_of("kinship method", str(method).replace("-", ""), METHODS)
 
 
 def _in_memory(plan: MarkerPlan, estimator: Estimator) -> tuple[dict[str, Array], int]:

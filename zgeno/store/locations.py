@@ -48,6 +48,8 @@ class Location:
 
     @classmethod
     def of(cls, url: Url, storage_options: StorageOptions = None) -> Location:
+        if not isinstance(url, str | os.PathLike):
+            raise InputError(f"Expected a path or a URL, not {type(url).__name__}.")
         url = os.fspath(url)
         name = redact(url)
         if not url:

@@ -201,6 +201,7 @@ def _from_grid(grid: Grid, name: str, wanted: Collection[str], ids: Collection[s
 
 
 def _is_data(cells: list[str]) -> bool:
+    cells = cells if cells[-1] else cells[:-1]  # a separator may end each line
     values = cells[2:] or cells[-1:]
     return any(values) and all(map(is_number, values))
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
 
-from zgeno.errors import InputError
+from zgeno.errors import InputError, counted
 from zgeno.store import scanning
 from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.store.profiles import Profile
@@ -153,9 +153,9 @@ def import_variants(
         reader = how.applied(header, joined, GP in choice)
         write_variants(draft, header, reader, [os.path.basename(name) for name in names], profile)
     log.info(
-        "Imported %s variants and %s samples into %s.",
-        f"{reader.variants:,}",
-        f"{len(header.samples):,}",
+        "Imported %s and %s into %s.",
+        counted(reader.variants, "variants"),
+        counted(len(header.samples), "samples"),
         Location.of(store, storage_options).name,
     )
 

@@ -68,6 +68,8 @@ def gwas(
     ----------------
     pheno
         A file or DataFrame with sample IDs in its first column, or as its index.
+    covariates_file
+        A further such table. If `covariates` names none of its columns, all that vary are covariates.
     model
         ``"lmm"`` (GEMMA's exact linear mixed model), ``"glmm"`` (a logistic one, with a saddlepoint correction),
         ``"linear"`` or ``"logistic"``. By default a trait of two values gets ``"glmm"``, and any other ``"lmm"``.
@@ -88,7 +90,7 @@ def gwas(
     kinship
         False for none. Or, with ``loco=False``, a matrix or its file: any from `kinship`, or GEMMA's text.
     kinship_markers
-        Make the matrix from these alone: IDs or a file of them, indices, or a mask such as `prune` gives.
+        Make the matrix from these alone: IDs, indices, a mask such as `prune` gives, or a file of IDs or variants.
     autosomes, all_contigs
         Which contigs kinship uses, as for `kinship`. All are tested.
     regions, variants, ids
@@ -118,6 +120,7 @@ def gwas(
     test = test and one_of("test", test, (*TESTS, "all"))
     if permutations and not FEWEST_PERMUTATIONS <= permutations <= MOST_PERMUTATIONS:
         raise InputError(f"A threshold needs from {FEWEST_PERMUTATIONS} to {MOST_PERMUTATIONS:,} permutations.")
+    permutations = int(permutations)  # which people write as 1e3
     if seed < 0:
         raise InputError(f"The seed is {seed}, but cannot be negative.")
     kinship_sieve = Sieve(KINSHIP_SIEVE.min_maf if min_maf is None else min_maf, min_call_rate)
