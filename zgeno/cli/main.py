@@ -1,10 +1,13 @@
 """The entry point: the list of commands, and one line on standard error for any failure that a user can mend."""
 
+import atexit
+import ctypes
 import gc
 import logging
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -60,15 +63,34 @@ def run(arguments: list[str] | None = None) -> int:
     return 0
 
 
+def _keep_freed_memory() -> None:
+    """glibc would give each task's arrays back to the system, which clears them again for the next task."""
+    top_pad, mmap_threshold = -2, -3
+    with suppress(AttributeError, OSError, TypeError):  # another C library
+        for setting, size in (top_pad, 1 << 26), (mmap_threshold, 1 << 25):
+            ctypes.CDLL(None).mallopt(setting, size)
+
+
+def _leave(statuses: list[int]) -> None:
+    """The last exit handler of a command that returned. It spares taking apart every module."""
+    for status in statuses:
+        with suppress(OSError, ValueError, AttributeError):  # a closed stream is left to the usual way out
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
+
 def main() -> None:
-    # Loading Numba and xarray makes a million objects that live to the end. Sweeping them again and again, and
-    # once more at exit, would add a quarter to a short command.
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)
+    _keep_freed_memory()
+    # Loading Numba and xarray makes a million objects that live to the end. Sweeping them again and again would add
+    # a fifth to a short command.
     gc.set_threshold(200_000)
     # Idle OpenBLAS threads otherwise spin for a while, on the cores that Dask's threads want.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
     # The bgen package gives the root logger a handler, which would repeat every note.
     logging.getLogger("zgeno").propagate = False
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, so that staged files go
-    status = run()
-    gc.freeze()
-    sys.exit(status)
+    statuses.append(run())
+    sys.exit(statuses[0])
