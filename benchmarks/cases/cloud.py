@@ -8,7 +8,7 @@ import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from itertools import product
 from pathlib import Path
 
 from measuring import ZGENO, command, medians, report
@@ -19,7 +19,7 @@ from zgeno.store.locations import Location
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 from tests.servers import Proxy, round_trips, running_minio
 
-DELAY = 0.03
+DELAY, REPEATS = 0.03, 5
 REGION = "1:500001-510000"
 SCANS = {
     "export": lambda ds: zgeno.export(ds, "/dev/null"),
@@ -38,13 +38,15 @@ def uploaded(store):
         yield place.name
 
 
-def time_scan(name, url, *options):
-    """Each run opens the store again, so that none finds what another has fetched."""
+def time_scan(name, url, with_opening, *options):
+    """Each run has an opening of its own, so that none finds what another has fetched."""
 
-    def scan(own):
-        SCANS[name](zgeno.open_dataset(url, storage_options=own))
+    def runner(own):
+        opened = (zgeno.open_dataset(url, storage_options=own) for _ in range(1 + REPEATS))
+        opened = opened if with_opening else iter(list(opened))
+        return lambda: SCANS[name](next(opened))
 
-    return medians(*(partial(scan, own) for own in options), repeats=5)
+    return medians(*map(runner, options), repeats=REPEATS)
 
 
 def latency(inputs):
@@ -54,10 +56,9 @@ def latency(inputs):
         Proxy(DELAY) as far,
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart,  # from the proxies' threads
     ):
-        for name in SCANS:
-            delayed, direct = apart.submit(time_scan, name, url, far.options, near.options).result()
-            target = 1 / 1.5 if name == "export" else None
-            report(f"Open and scan `reads` with 30 ms a request, {name}", delayed, "without", direct, target)
+        for name, (work, with_opening) in product(SCANS, {"Scan": False, "Open and scan": True}.items()):
+            delayed, direct = apart.submit(time_scan, name, url, with_opening, far.options, near.options).result()
+            report(f"{work} `reads` with 30 ms a request, {name}", delayed, "without", direct, 1 / 1.5)
 
 
 def requests(inputs):
