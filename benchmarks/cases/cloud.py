@@ -3,15 +3,17 @@
 Needs minio and vcztools on the PATH.
 """
 
+import gc
 import multiprocessing
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from itertools import product
 from pathlib import Path
 
-from measuring import ZGENO, command, medians, report
+import numpy as np
+from measuring import ZGENO, command, report
 
 import zgeno
 from zgeno.store.locations import Location
@@ -38,15 +40,18 @@ def uploaded(store):
         yield place.name
 
 
-def time_scan(name, url, with_opening, *options):
-    """Each run has an opening of its own, so that none finds what another has fetched."""
+def time_scan(name, url, *options):
+    """For each set of options in turn, the median seconds of the scan alone and with the opening."""
 
-    def runner(own):
-        opened = (zgeno.open_dataset(url, storage_options=own) for _ in range(1 + REPEATS))
-        opened = opened if with_opening else iter(list(opened))
-        return lambda: SCANS[name](next(opened))
+    def timed(own):
+        gc.collect()  # a dataset that still lived would share what it has fetched
+        began = time.perf_counter()
+        ds = zgeno.open_dataset(url, storage_options=own)
+        opened = time.perf_counter()
+        SCANS[name](ds)
+        return time.perf_counter() - np.array([opened, began])
 
-    return medians(*map(runner, options), repeats=REPEATS)
+    return np.median([list(map(timed, options)) for _ in range(1 + REPEATS)][1:], axis=0)
 
 
 def latency(inputs):
@@ -56,9 +61,10 @@ def latency(inputs):
         Proxy(DELAY) as far,
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart,  # from the proxies' threads
     ):
-        for name, (work, with_opening) in product(SCANS, {"Scan": False, "Open and scan": True}.items()):
-            delayed, direct = apart.submit(time_scan, name, url, with_opening, far.options, near.options).result()
-            report(f"{work} `reads` with 30 ms a request, {name}", delayed, "without", direct, 1 / 1.5)
+        for name in SCANS:
+            times = apart.submit(time_scan, name, url, far.options, near.options).result()
+            for work, (delayed, direct) in zip(("Scan", "Open and scan"), times.T, strict=True):
+                report(f"{work} `reads` with 30 ms a request, {name}", delayed, "without", direct, 1 / 1.5)
 
 
 def requests(inputs):
