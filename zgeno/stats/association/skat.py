@@ -4,42 +4,60 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import special
+from scipy.linalg import lapack
 
 from zgeno.kernels import Array
 from zgeno.stats.association.tails import LOG_10, chi_squared_tail, mixture_tail
+from zgeno.stats.lapack import Tridiagonal
 
 # The share of burden in each of SKAT-O's statistics, as in the SKAT package.
 _RHOS = np.array([0, 0.01, 0.04, 0.09, 0.16, 0.25, 0.5, 0.999])
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
 
 
-def _spectrum(matrix: Array, trace: float) -> Array:
-    values = np.linalg.eigvalsh(matrix)
-    return values[values > 1e-9 * trace]
+class _Spectra:
+    """A covariance in a basis that begins with the burden and makes it tridiagonal.
+
+    Weighting the burden, or taking it out, then changes only a corner, so one reduction gives every spectrum.
+    """
+
+    def __init__(self, covariance: Array) -> None:
+        # The reduction turns the first column, here a border of ones, into its second basis vector.
+        reduced = Tridiagonal(np.pad(covariance, (1, 0), constant_values=1), np.float64)
+        self._diagonal, self._beside = reduced.diagonal[1:], reduced.off_diagonal[1:-1]
+
+    def mixed(self, rho: float) -> Array:
+        """Of the statistic with this share of burden."""
+        scales = np.full(len(self._diagonal), 1 - rho)
+        scales[0] += len(scales) * rho
+        return self._of(self._diagonal * scales, self._beside * np.sqrt(scales[:-1] * scales[1:]))
+
+    def given_burden(self) -> Array:
+        diagonal = self._diagonal[1:].copy()
+        diagonal[:1] -= self._beside[:1] ** 2 / self._diagonal[0]
+        return self._of(diagonal, self._beside[1:])
+
+    def _of(self, diagonal: Array, beside: Array) -> Array:
+        values = lapack.dsterf(diagonal, beside)[0] if len(beside) else diagonal
+        return values[values > 1e-9 * self._diagonal.sum()]
 
 
 def skat_tail(scores: Array, covariance: Array) -> float:
     """NaN if the scores are not known, or cannot vary."""
     if not (np.isfinite(scores).all() and np.trace(covariance) > 0):
         return np.nan
-    return float(mixture_tail(scores @ scores, _spectrum(covariance, np.trace(covariance)))[0])
+    return float(mixture_tail(scores @ scores, _Spectra(covariance).mixed(0.0))[0])
 
 
 def skat_o_tail(scores: Array, covariance: Array) -> float:
     """The tail of the least p-value among mixtures of SKAT and the burden test. The burden must vary."""
-    size, sums, trace = len(scores), covariance.sum(axis=1), np.trace(covariance)
+    sums, reduced = covariance.sum(axis=1), _Spectra(covariance)
     total = sums.sum()
-    remainder = covariance - np.outer(sums, sums / total)
-    if not len(rest := _spectrum(remainder, trace)):
+    if not len(rest := reduced.given_burden()):
         return float(chi_squared_tail(scores.sum() ** 2 / total))
-    spectra, tails = [], []
-    for rho in _RHOS:
-        # The root of (1 - rho) I + rho 1 1' is a I + b 1 1'.
-        a = np.sqrt(1 - rho)
-        b = (np.sqrt(1 - rho + size * rho) - a) / size
-        spectra.append(_spectrum(a * a * covariance + a * b * (sums + sums[:, None]) + b * b * total, trace))
-        tails.append(mixture_tail((1 - rho) * scores @ scores + rho * scores.sum() ** 2, spectra[-1])[0])
-    strongest = max(tails)
+    spectra = [reduced.mixed(rho) for rho in _RHOS]
+    statistics = (1 - _RHOS) * (scores @ scores) + _RHOS * scores.sum() ** 2
+    strongest = max(mixture_tail(*own)[0] for own in zip(statistics, spectra, strict=True))
     least = strongest - np.log10(len(_RHOS))  # Bonferroni's
     if not 1e-9 < strongest < 250:
         return float(max(least, 0))
@@ -47,7 +65,8 @@ def skat_o_tail(scores: Array, covariance: Array) -> float:
     quantiles = np.array([_quantile(own, 10**-strongest) for own in spectra])
     taus = _RHOS * total + (1 - _RHOS) * (sums @ sums) / total
     mean, variance = rest.sum(), 2 * rest @ rest
-    shrink = np.sqrt(variance / (variance + 4 * sums @ remainder @ sums / total))
+    shared = sums @ covariance @ sums - (sums @ sums) ** 2 / total
+    shrink = np.sqrt(variance / (variance + 4 * shared / total))
     heights, slopes = (quantiles / (1 - _RHOS) - mean) * shrink + mean, taus / (1 - _RHOS) * shrink
     return float(np.clip(_beyond_envelope(heights, slopes, rest), max(least, 0), strongest))
 
