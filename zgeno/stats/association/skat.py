@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from zgeno.kernels import Array
 from zgeno.stats.association.tails import LOG_10, chi_squared_tail, mixture_tail
-from zgeno.stats.lapack import Tridiagonal
+from zgeno.stats.lapack import Banded
 
 # The share of burden in each of SKAT-O's statistics, as in the SKAT package.
 _RHOS = np.array([0, 0.01, 0.04, 0.09, 0.16, 0.25, 0.5, 0.999])
@@ -23,8 +23,8 @@ class _Spectra:
 
     def __init__(self, covariance: Array) -> None:
         # The reduction turns the first column, here a border of ones, into its second basis vector.
-        reduced = Tridiagonal(np.pad(covariance, (1, 0), constant_values=1), np.float64)
-        self._diagonal, self._beside = reduced.diagonal[1:], reduced.off_diagonal[1:-1]
+        band = Banded(np.pad(covariance, (1, 0), constant_values=1), 1, np.float64).band
+        self._diagonal, self._beside = band[1:, 1], band[2:, 0]
 
     def mixed(self, rho: float) -> Array:
         """Of the statistic with this share of burden."""
