@@ -17,6 +17,7 @@ from zgeno.cli.main import run
 from zgeno.variants.hardy_weinberg import exact_p_value
 
 CALLS = ["hom_ref", "het", "hom_alt", "haploid_ref", "haploid_alt", "missing"]
+CONTIGS = np.array(["1", "X", "Y", "MT", "XY"], object)
 TRIOS, FOUNDERS = 12, 40
 
 
@@ -34,7 +35,7 @@ def slow_qc(calls, alleles):
     variants, samples = [Counter() for _ in calls], [Counter() for _ in calls[0]]
     for row, names, variant in zip(calls.tolist(), alleles, variants, strict=True):
         seen = Counter(allele for call in row for allele in call if allele >= 0)
-        diploid = []
+        diploid, carriers = [], []
         for call, sample in zip(row, samples, strict=True):
             call = [allele for allele in call if allele != -2]
             kind = (
@@ -45,14 +46,16 @@ def slow_qc(calls, alleles):
             kind = "missing" if -1 in call or not call else kind
             variant[kind] += 1
             sample[kind] += 1
+            carriers += [sample] * (kind in ("het", "hom_alt", "haploid_alt"))
             for allele in set(call) if kind != "missing" else ():
-                sample["singletons"] += seen[allele] == 1 and bool(allele or seen.total() > 2)
                 if allele and len(names[allele]) == 1:
                     sample["transitions" if {names[0], names[allele]} in ({*"AG"}, {*"CT"}) else "transversions"] += 1
             if kind != "missing" and len(call) == 2:
                 diploid.append(call)
                 sample["observed"] += kind == "het"
                 sample["expected"] += 1 - sum(count**2 for count in seen.values()) / seen.total() ** 2
+        if len(carriers) == 1:
+            carriers[0]["singletons"] += 1
         tests = [Counter(call.count(allele) for call in diploid) for allele in {*np.ravel(diploid)}]
         variant["hwe_p"] = min((slow_p_value(own[2], own[1], own[0]) for own in tests), default=np.nan)
     return variants, samples
@@ -166,6 +169,23 @@ def test_x_is_tested_in_females_whether_males_are_haploid_or_sexes_unknown(famil
     assert 1300 < len(kept) < 1590
 
 
+def test_pseudoautosomal_variants_on_x_count_as_if_split_from_it(family):
+    ds = zgeno.open_dataset(f"{family}.zarr").compute()
+    contigs, positions = ds.variant_contig.values.copy(), 3_000_000 + np.arange(1600)
+    contigs[400:800], positions[400:600], positions[600:800] = 1, 2_781_479 - np.arange(200), 155_701_383
+    ds = ds.drop_dims("contigs").assign(variant_position=("variants", positions), contig_id=("contigs", CONTIGS))
+    split = ds.assign(variant_contig=("variants", np.where(np.arange(1600) // 400 == 1, 4, contigs)))
+    ds, expected = ds.assign(variant_contig=("variants", contigs)), qc(split)
+    known = ds.assign(contig_length=("contigs", [-1, 156_040_895, -1, -1, -1]))
+    for found in qc(known), qc(ds, par="hg38"), qc(ds, par="X:1-2781479,X:155701383-"):
+        assert found.equals(expected)
+    assert zgeno.select(known, min_hwe=0.1).sizes["variants"] == 1600 - (expected.variant_hwe_p < 0.1).sum()
+    assert qc(known, par="none").equals(qc(ds))
+    assert set(expected.sample_sex_check.values) == {"ok"} != set(qc(ds).sample_sex_check.values)
+    with pytest.raises(zgeno.InputError, match="grch38"):
+        qc(ds, par="GRCh39")
+
+
 def test_a_childs_allele_must_come_from_each_parent_among_many():
     trios = [[(1, 2), (0, 1), (2, 2)], [(1, 2), (1, 2), (0, 3)], [(1, 2), (0, 1), (1, 1)], [(2, 2), (-1, -1), (0, 1)]]
     table = pd.DataFrame({"id": ["0"], "sire": ["1"], "dam": ["2"]})
@@ -184,25 +204,21 @@ def test_real_counts_equal_bcftools_and_plink2(source, public, peer, imported, e
         "--het",
         "--geno-counts",
         "--sample-counts",
-        "cols=homref,het,homalt,ts,tv,missing",
+        "cols=homref,het,homalt,ts,tv,single,missing",
     )
-    peer("plink2", "--vcf", vcf, "--const-fid", *options, "--export", "vcf-4.2", "--out", out)
-    names = ["hom_ref", "hom_alt", "het", "transitions", "transversions", "missing"]
+    peer("plink2", "--vcf", vcf, "--const-fid", *options, "--out", out)
+    names = ["hom_ref", "hom_alt", "het", "transitions", "transversions", "singletons", "missing"]
     for name, (_, theirs) in zip(names, read(f"{out}.scount").iloc[:, 1:].items(), strict=True):
         np.testing.assert_array_equal(result[f"sample_{name}"], theirs, name)
     for name, (_, theirs) in zip(CALLS, read(f"{out}.gcount").iloc[:, 4:].items(), strict=True):
         np.testing.assert_array_equal(result[f"variant_{name}"], theirs, name)
     np.testing.assert_allclose(result.variant_hwe_p, read(f"{out}.hardy").P, rtol=1e-5)
     np.testing.assert_allclose(result.sample_inbreeding, read(f"{out}.het").F, atol=1e-5)
-    # plink2 2.00a3.5 gives a few singletons to the wrong sample, and bcftools counts private homozygotes as well.
-    peer("vcftools", "--vcf", f"{out}.vcf", "--singletons", "--out", out)
-    singletons = read(f"{out}.singletons").query("`SINGLETON/DOUBLETON` == 'S'").INDV.value_counts()
-    np.testing.assert_array_equal(result.sample_singletons, singletons.reindex(result.samples.values, fill_value=0))
 
     snps = zgeno.select(ds, types="snps")
     lines = re.findall(r"^PSC\t.*", peer("bcftools", "stats", "-s", "-", exported(snps, ".bcf")), re.MULTILINE)
     theirs, ours = np.array([line.split("\t")[3:] for line in lines], float).T, qc(snps)
-    for name, column in zip(names, [0, 1, 2, 3, 4, 10], strict=True):
+    for name, column in zip(names, [0, 1, 2, 3, 4, 7, 10], strict=True):
         np.testing.assert_array_equal(ours[f"sample_{name}"], theirs[column], name)
 
 

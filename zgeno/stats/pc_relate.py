@@ -45,7 +45,7 @@ class PcRelate(Estimator):
         cls, ds: xr.Dataset, thresholds: Thresholds, pcs: Any, components: int | None, storage: StorageOptions
     ) -> Self:
         if pcs is None:
-            raise InputError("PC-Relate needs components: give --pcs PREFIX.scores.tsv from pcair, or pcs=pc_air(ds).")
+            raise InputError("PC-Relate needs components: give --pcs PREFIX, of pcair's files, or pcs=pc_air(ds).")
         scores, training = read_scores(ds, pcs, storage)
         if training is None:
             log.warning("The components do not say which samples are unrelated, as PC-AiR's do. Taking all to be.")

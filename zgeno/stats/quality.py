@@ -36,6 +36,7 @@ def qc(
     pedigree: SampleTable | None = None,
     nonfounders: bool = False,
     autosomes: int | None = None,
+    par: str | None = None,
     min_sample_call_rate: float = 0.0,
     max_inbreeding: float | None = None,
     max_mendel_rate: float | None = None,
@@ -57,6 +58,9 @@ def qc(
         Count the samples that have a named parent in the Hardy-Weinberg test too.
     autosomes
         The four contig numbers after this one are X, Y, XY and MT. It is 22 for PLINK input unless given.
+    par
+        The pseudoautosomal part of X: a human assembly such as ``"GRCh38"``, regions, or ``"none"``. By default it is
+        that of the assembly whose length X has, if any.
     min_sample_call_rate, max_inbreeding, max_mendel_rate, check_sex
         Thresholds for samples. They fail with a lower call rate; with inbreeding further from 0; as the child in a trio
         with errors at a greater share of variants; or if X contradicts their recorded sex.
@@ -94,7 +98,7 @@ def qc(
         raise InputError(
             "Mendelian errors need a child and both its parents. Name them in the columns father and mother."
         )
-    panel, ids = Panel.of(ds, family, autosomes, nonfounders), columns.sample_ids(ds)
+    panel, ids = Panel.of(ds, family, autosomes, nonfounders, par), columns.sample_ids(ds)
     if check_sex and not (family.sex.any() and panel.kinds is not None and (panel.kinds == X).any()):
         raise InputError("The sex check needs variants on X, and a column named sex.")
 

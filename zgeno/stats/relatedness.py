@@ -65,7 +65,8 @@ def kinship(
     use
         ``"calls"`` or ``"dosages"``; by default calls if the dataset has them. The last five methods need calls.
     pcs, components
-        For PC-Relate: a result of `pc_air`, or its table of scores; and how many of its components to use, if not all.
+        For PC-Relate: a result of `pc_air`, the prefix of its files or any table of scores; and how many of its
+        components to use, if not all.
     store
         Write the matrix to this path or URL as Zarr, and return a lazy view of it. It need not fit in memory.
     overwrite

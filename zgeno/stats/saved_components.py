@@ -62,12 +62,14 @@ def read_components(prefix: Url, storage_options: StorageOptions = None) -> xr.D
 
 
 def read_scores(ds: xr.Dataset, pcs: Any, storage_options: StorageOptions) -> tuple[Array, Array | None]:
-    """Each sample's scores in a result or a table, and whether it is unrelated, if that is known."""
+    """Each sample's scores in a result, a table or the files with a prefix, and whether it is unrelated, if that is known."""
     if isinstance(pcs, xr.Dataset | xr.DataArray):
         scores = pcs["scores"] if isinstance(pcs, xr.Dataset) else pcs
         given = {UNRELATED: pcs.coords[UNRELATED].values} if UNRELATED in pcs.coords else {}
         named = {f"PC{number}": own for number, own in enumerate(scores.transpose(SAMPLES, ...).values.T, 1)}
         pcs = pd.DataFrame({"sample": scores[SAMPLES].values, **named, **given})
+    elif isinstance(pcs, str | os.PathLike) and Location.of(f"{os.fspath(pcs)}.{SCORES}", storage_options).exists():
+        pcs = f"{os.fspath(pcs)}.{SCORES}"
     ids = columns.sample_ids(ds)
     table = read_table(pcs, ["PC1"], ids, storage_options=storage_options)
     rows, names = join_samples(table, ds)

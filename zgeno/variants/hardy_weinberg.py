@@ -11,7 +11,7 @@ import xarray as xr
 from zgeno.codecs.block import Block
 from zgeno.kernels import Array, kernel
 from zgeno.variants import columns
-from zgeno.variants.chromosomes import AUTOSOME, MITOCHONDRIAL, X, Y, by_kind, contig_kinds
+from zgeno.variants.chromosomes import AUTOSOME, MITOCHONDRIAL, X, Y, by_kind, contig_kinds, variant_kinds
 from zgeno.variants.evidence import call_parts
 from zgeno.variants.pedigrees import FEMALE, Pedigree
 from zgeno.variants.sites import Sites
@@ -32,11 +32,10 @@ class Panel:
     founders: Array
 
     @classmethod
-    def of(cls, ds: xr.Dataset, pedigree: Pedigree, autosomes: int | None, nonfounders: bool = False) -> Panel:
+    def of(cls, ds: xr.Dataset, pedigree: Pedigree, autosomes: int | None, nonfounders: bool = False, par: str | None = None) -> Panel:
         kinds, sex, founders = None, pedigree.sex, pedigree.founders
         if contig_kinds(ds, Sites.of(ds).contig_names, autosomes).any():
-            contigs = columns.contigs(ds)
-            kinds = contig_kinds(ds, contigs.names, autosomes)[contigs.codes]
+            kinds = variant_kinds(ds, autosomes, par)
             sex = pedigree.working_sex(call_parts(ds, np.flatnonzero(kinds == X), say=False))
         if nonfounders or not founders.any():
             founders = np.ones(len(sex), bool)

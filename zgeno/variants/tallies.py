@@ -44,9 +44,7 @@ class Tally(NamedTuple):
             np.zeros((entries, 2), np.int32),
             np.zeros((block.samples + 1, SAMPLE_COLUMNS)) if samples is None else samples,
         )
-        about = _Entries(
-            np.append(block.allele, block.background), np.empty(entries, np.uint8), np.empty(entries, bool)
-        )
+        about = _Entries(np.append(block.allele, block.background), np.empty(entries, np.uint8))
         first, bases = (np.zeros(block.variants + 1, np.int64), _BASES) if alleles is None else _bases(alleles)
         _describe(block, first, bases, about, tally)
         _count(block, about, _Room.of(block), tally)
@@ -56,7 +54,6 @@ class Tally(NamedTuple):
 class _Entries(NamedTuple):
     value: Array
     change: Array  # the sample's column that an ALT counts in
-    single: Array  # it is an allele that is seen once
 
 
 class _Room(NamedTuple):
@@ -97,7 +94,6 @@ def _describe(block: Block, first: Array, bases: Array, about: _Entries, tally: 
         start, stop = block.first_row[variant], block.first_row[variant + 1]
         unlisted = block.samples * block.ploidy - (block.first_carrier[stop] - block.first_carrier[start])
         total = squares = major = ref = 0
-        ref_entry = -1
         for row in range(start, stop + 1):
             entry = row if row < stop else block.allele.size + variant
             count = block.first_carrier[row + 1] - block.first_carrier[row] if row < stop else unlisted
@@ -105,14 +101,12 @@ def _describe(block: Block, first: Array, bases: Array, about: _Entries, tally: 
             if value >= 0:
                 total, squares, major = total + count, squares + count * count, max(major, count)
             if value == 0:
-                ref, ref_entry = count, entry
+                ref = count
             elif 0 < value < first[variant + 1] - first[variant]:
                 old, new = bases[first[variant]], bases[first[variant] + value]
                 if min(old, new) >= 0 and old != new:
                     change = TRANSITIONS if old ^ new == 1 else TRANSVERSIONS
-            about.change[entry], about.single[entry] = change, value >= 0 and count == 1
-        if ref_entry >= 0 and total <= 2:  # a lone heterozygote has one singleton, not two
-            about.single[ref_entry] = False
+            about.change[entry] = change
         counts = tally.variants
         counts[variant, ALLELES], counts[variant, REF_ALLELES], counts[variant, MAJOR_ALLELES] = total, ref, major
         tally.expected_het[variant] = 1 - squares / (total * total) if total else np.nan
@@ -149,7 +143,6 @@ def _add_call(call: Array, variant: int, times: int, sample: int, sign: int, abo
             again |= call[earlier] == entry
         if about.value[entry] >= 0 and not again:
             tally.samples[sample, about.change[entry]] += sign * (about.value[entry] > 0)
-            tally.samples[sample, SINGLETONS] += sign * about.single[entry]
             tally.entries[entry, int64(kind == HET)] += times * (ploidy == 2)
 
 
@@ -198,6 +191,39 @@ def _are_whole_calls(carriers: Array, start: int, stop: int) -> bool:
 
 
 @bare_kernel
+def _holds_alt(block: Block, variant: int, sample: int, held: Array) -> bool:
+    """Whether a call is whole and has an ALT."""
+    missing = found = False
+    for slot in range(sample * block.ploidy, (sample + 1) * block.ploidy):
+        value = block.background[variant] if held[slot] < 0 else block.allele[held[slot]]
+        missing, found = missing | (value == MISSING), found | (value > 0)
+    return found and not missing
+
+
+@bare_kernel
+def _only_carrier(block: Block, variant: int, held: Array) -> int:
+    """The sample of a variant's one whole call with an ALT. `held` is left clear."""
+    start, stop = block.first_row[variant], block.first_row[variant + 1]
+    slots = block.carriers[block.first_carrier[start] : block.first_carrier[stop]]
+    if slots.size == 1 and block.background[variant] <= 0:
+        return int(int64(slots[0] // uint32(block.ploidy)))
+    for row in range(start, stop):
+        for slot in block.carriers[block.first_carrier[row] : block.first_carrier[row + 1]]:
+            held[slot] = row
+    # Unless the background is an ALT, the sample is listed, and ALTs come last.
+    place = block.samples if block.background[variant] > 0 else slots.size
+    sample = 0
+    while place:
+        place -= 1
+        sample = place if block.background[variant] > 0 else int64(slots[place] // uint32(block.ploidy))
+        if _holds_alt(block, variant, sample, held):
+            break
+    for slot in slots:
+        held[slot] = -1
+    return sample
+
+
+@bare_kernel
 def _settle(words: Array, counted: Array, samples: Array) -> None:
     """Move the words' totals to the samples' columns. A kind is a change, plus 3 if the background is the ALT."""
     for kind in range(len(words)):
@@ -226,7 +252,7 @@ def _count(block: Block, about: _Entries, room: _Room, tally: Tally) -> None:
         usual, background = block.background[variant], block.allele.size + variant
         main = absent = -1
         kind = 0
-        if ploidy == 2 and usual >= 0 and not about.single[background] and counts[variant, ALLELES]:
+        if ploidy == 2 and usual >= 0 and counts[variant, ALLELES]:
             most = pairs = missed = 0
             for row in range(start, stop):
                 value, count = block.allele[row], bounds[row + 1] - bounds[row]
@@ -239,8 +265,6 @@ def _count(block: Block, about: _Entries, room: _Room, tally: Tally) -> None:
             if main >= 0:
                 pairs = _add_row(carriers[bounds[main] : bounds[main + 1]], of_main, words[kind])
                 tally.entries[main, 0], tally.entries[main, 1] = pairs, most - 2 * pairs
-                if about.single[main]:
-                    samples[carriers[bounds[main]] >> 1, SINGLETONS] += 1
             for at in range(missed):
                 sample = carriers[bounds[absent] + 2 * at] >> 1
                 samples[sample, ABSENT] += 1
@@ -277,6 +301,8 @@ def _count(block: Block, about: _Entries, room: _Room, tally: Tally) -> None:
                 held[slot] = -1
             _add_call(call, variant, 1, sample, 1, about, tally)
             seen[sample] = False
+        if counts[variant, HET] + counts[variant, HOM_ALT] + counts[variant, HAP_ALT] == 1:
+            samples[_only_carrier(block, variant, held), SINGLETONS] += 1
         if main >= 0:
             _clear(carriers[bounds[main] : bounds[main + 1]], of_main)
         if (variant + 1) % _RUN == 0 or variant + 1 == block.background.size:
