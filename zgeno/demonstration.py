@@ -13,7 +13,6 @@ from zgeno.reports.frequencies import FrequencyReport
 from zgeno.reports.kinship import KinshipReport
 from zgeno.stats.association import gwas
 from zgeno.stats.components import pca
-from zgeno.stats.frequencies import allele_frequencies
 from zgeno.stats.relatedness import kinship
 from zgeno.store.outputs import Outputs, compressed
 from zgeno.summary import info
@@ -60,7 +59,7 @@ def demo(folder: str | os.PathLike[str] = "zgeno-demo", *, overwrite: bool = Fal
     import_variants(vcf, store, overwrite=overwrite)
     ds = open_dataset(store)
     log.info("Counting alleles in each population.")
-    frequency_report.write(ds, allele_frequencies(ds, "population", groups=pheno))
+    frequency_report.write(ds, "population", pheno)
     log.info("Computing kinship.")
     kinship_report.write(kinship(ds))
     log.info("Finding principal components.")

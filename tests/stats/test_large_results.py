@@ -112,7 +112,21 @@ def test_the_frequency_graph_of_100_000_chunks_is_small(stored):
     assert sum(len(pickle.dumps(task)) for task in graph.values()) < 10e6
 
 
-def test_frequencies_are_written_across_spans_and_windows(stored, tiny, monkeypatch, tmp_path):
+def test_each_site_has_rows_for_its_own_alts_in_each_group(stored, tiny, tmp_path):
+    calls = calls_of("missing", 80, 30).astype(np.int16)
+    calls[40, :, 0], calls[41] = np.arange(270, 300), 0
+    ds = dataset_of(calls).assign(sample_team=("samples", np.arange(30) % 3))
+    ds.variant_allele.values[41, 1] = ""
+    expected = zgeno.allele_frequencies(stored(ds), "team")
+    assert run(["freq", str(tmp_path / "stored0.zarr"), "--by", "team", "-o", str(tmp_path / "f.tsv")]) == 0
+    table = pd.read_csv(tmp_path / "f.tsv", sep="\t")
+    variants, alts = table.id.str[2:].astype(int), table.alt.str.len()
+    assert (len(table), set(table.alt[variants == 41])) == (3 * (79 + 299), {"."})
+    np.testing.assert_array_equal(table.alt_count, expected.variant_allele_count.values[variants, table.group, alts])
+    np.testing.assert_array_equal(table.allele_number, expected.variant_allele_number.values[variants, table.group])
+
+
+def test_frequencies_are_written_across_parts_and_windows(stored, tiny, monkeypatch, tmp_path):
     calls = calls_of("missing", 150, 30)
     stored(dataset_of(calls))
     monkeypatch.setattr(files, "_PIECE_CELLS", 22)

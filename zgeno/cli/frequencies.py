@@ -4,7 +4,6 @@ from typing import Annotated
 
 from typer import Option
 
-import zgeno
 from zgeno.cli.commands import Commands
 from zgeno.cli.dosages import Use
 from zgeno.cli.options import (
@@ -44,4 +43,4 @@ def freq(
 
     report = FrequencyReport(output, overwrite, runtime.storage)
     ds = selection.open(store, runtime, min_maf=min_maf, min_call_rate=min_call_rate)
-    report.write(ds, zgeno.allele_frequencies(ds, by, groups=groups, use=use, storage_options=runtime.storage))
+    report.write(ds, by, groups, use)

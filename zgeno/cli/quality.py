@@ -36,6 +36,14 @@ def qc(
         str | None, Option(metavar="TABLE", help="Columns sex, father and mother, or a .fam.  [default: the store's]")
     ] = None,
     nonfounders: Annotated[bool, Option("--nonfounders", help="Count children too for Hardy-Weinberg.")] = False,
+    par: Annotated[
+        str | None,
+        Option(
+            "--par",
+            metavar="WHERE",
+            help="Pseudoautosomal X: GRCh38 or another assembly, regions, or none.  [default: by X's length]",
+        ),
+    ] = None,
     max_inbreeding: Annotated[
         float | None, Option(metavar="F", help="Leave out samples whose inbreeding is further from 0.")
     ] = None,
@@ -67,6 +75,7 @@ def qc(
         pedigree=pedigree,
         nonfounders=nonfounders,
         autosomes=selection.autosomes,
+        par=par,
         max_inbreeding=max_inbreeding,
         check_sex=check_sex,
         max_mendel_rate=max_mendel_rate,

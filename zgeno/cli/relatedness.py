@@ -13,6 +13,7 @@ from zgeno.cli.study import SaveAs, saver
 
 app = Commands()
 
+Key = Annotated[str | None, Option("--key", metavar="KEY", help="What --save-as called the components there.")]
 Prune = Annotated[bool, Option("--prune", help="Prune the variants that pass the filters: r2 of 0.2 in 500 kb.")]
 
 
@@ -43,7 +44,13 @@ def kinship(
     threshold: Annotated[
         float | None, Option(metavar="VALUE", help="On the method's scale.  [default: third degree, 0.0442 for king]")
     ] = None,
-    pcs: Annotated[str | None, Option(metavar="TABLE", help="For pcrelate: the scores that `pcair` wrote.")] = None,
+    pcs: Annotated[
+        str | None,
+        Option(
+            metavar="PREFIX", help="For pcrelate: of the files from `pcair`, or a table of scores; with --key, a store."
+        ),
+    ] = None,
+    key: Key = None,
     components: Annotated[
         int | None, Option("-k", "--components", metavar="N", help="How many of those to use.  [default: all]")
     ] = None,
@@ -57,18 +64,24 @@ def kinship(
     """Find the kinship matrix, related pairs or unrelated samples."""
     save = saver("kinship", locals())
     from zgeno.reports.kinship import KinshipReport
+    from zgeno.store.targets import Target
 
     lists = bool(pairs or unrelated)
     if not (output or lists or save_as):
         raise zgeno.InputError("Name an output: -o for the matrix, --pairs or --unrelated.")
     if threshold is not None and not lists:
         raise zgeno.InputError("--threshold needs --pairs or --unrelated.")
+    if key and not pcs:
+        raise zgeno.InputError("--key needs --pcs, the store that holds the components.")
     method = method or ("king" if lists else "gcta")
     zarr = output if output and output.lower().rstrip("/").endswith(".zarr") else None
     report = KinshipReport(None if zarr else output, overwrite, runtime.storage, method, pairs, unrelated)
+    if zarr:
+        Target.of(zarr, overwrite, runtime.storage)  # which refuses a clash before the pairs are found
     ds = selection.open(store, runtime)
+    saved = zgeno.get_data(pcs, key, storage_options=runtime.storage) if pcs and key else pcs
     options = {"min_maf": min_maf, "min_call_rate": min_call_rate, "prune": prune, "use": use, **vars(contigs)}
-    options |= {"pcs": pcs, "components": components, "storage_options": runtime.storage}
+    options |= {"pcs": saved, "components": components, "storage_options": runtime.storage}
     related = zgeno.related_pairs(ds, method, threshold, **options) if lists else None
     matrix = zgeno.kinship(ds, method, store=zarr, overwrite=overwrite, **options) if output or not lists else None
     report.write(matrix, related)

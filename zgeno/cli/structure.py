@@ -143,7 +143,7 @@ def project(
     pcs: Annotated[
         str, Option("--pcs", metavar="PREFIX", help="Of the files from `pca --loadings`; with --key, a store.")
     ],
-    key: Annotated[str | None, Option("--key", metavar="KEY", help="What `pca --save-as` called them there.")] = None,
+    key: relatedness.Key = None,
     least_squares: Annotated[
         bool, Option("--least-squares", help="Fit each sample to its own calls; missing ones otherwise take the mean.")
     ] = False,

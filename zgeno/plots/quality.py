@@ -69,6 +69,8 @@ def _histogram(values: Any, title: str, what: str, limit: float | None = None) -
     counts, edges = np.histogram(values, _BINS, span)
     axes.stairs(counts, edges, fill=True, color=DARK)
     axes.set(yscale="log", ylim=(0.5, max(10, 1.5 * counts.max())))
+    axes.yaxis.set_major_formatter("{x:,.0f}")  # powers of ten would be typeset, which takes most of a plot's time
+    axes.minorticks_off()
     if limit is not None:
         axes.axvline(limit, color=ALERT, linestyle="--", linewidth=1, label="Threshold")
         axes.legend(frameon=False)

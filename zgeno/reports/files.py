@@ -5,12 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-import xarray as xr
-
 from zgeno.errors import InputError
 from zgeno.store.outputs import Outputs
-from zgeno.variants import columns
 
 _PIECE_CELLS = 1 << 21
 
@@ -25,15 +21,6 @@ def windows(rows: int, cells: int) -> Iterator[slice]:
     """Slices that keep each piece of a table small. An empty table still has one, for its header."""
     step = max(1, _PIECE_CELLS * rows // max(1, cells))
     return (slice(start, min(start + step, rows)) for start in range(0, max(1, rows), step))
-
-
-def site_columns(ds: xr.Dataset) -> dict[str, Any]:
-    contigs = columns.contigs(ds)
-    return {
-        "chromosome": np.array(contigs.names, object)[contigs.codes],
-        "position": np.ma.masked_less(columns.positions(ds), 0),
-        "id": columns.identifiers(ds),
-    }
 
 
 def write_figure(outputs: Outputs, url: str, figure: Any) -> None:

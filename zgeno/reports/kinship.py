@@ -11,7 +11,7 @@ from zgeno.errors import InputError
 from zgeno.reports.files import windows
 from zgeno.stats.relatedness import matrix_names
 from zgeno.store.locations import StorageOptions
-from zgeno.store.outputs import STANDARD_OUTPUT, Outputs
+from zgeno.store.outputs import STANDARD_OUTPUT, Outputs, table_name
 
 
 class KinshipReport:
@@ -36,6 +36,9 @@ class KinshipReport:
         urls = [own for own in (*self._matrices.values(), pairs, unrelated) if own]
         if len(set(urls)) < len(urls):
             raise InputError("The matrix, the pairs and the unrelated samples each need a file of their own.")
+        for own in urls:  # a name that cannot be written is refused before the work
+            if own in (pairs, unrelated) or not own.lower().endswith(".npy"):
+                table_name(own)
         self._outputs = Outputs(urls, overwrite, storage_options)
 
     def write(self, kinship: xr.DataArray | None, related: xr.Dataset | None = None) -> None:

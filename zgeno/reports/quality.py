@@ -36,7 +36,8 @@ class QualityReport:
 
     def _write(self, ds: xr.Dataset, result: xr.Dataset, title: str) -> None:
         names, urls = result[SAMPLES].values, self._urls
-        with self._outputs as outputs:
+        page = partial(_page, ds, result, title)
+        with self._outputs as outputs, parallel.meanwhile(page, self._page) as made:
             outputs.write_table(urls[_VARIANTS], _variant_rows(Sites.of(ds), _columns(result, VARIANTS)))
             outputs.write_table(urls[_SAMPLES], [{"sample": names, **_columns(result, SAMPLES)}])
             if trios := _columns(result, "trios"):
@@ -48,10 +49,14 @@ class QualityReport:
                     urls[_KEPT_VARIANTS], variant_list(ds, np.flatnonzero(result["variant_keep"].values))
                 )
             if self._page:
-                from zgeno.reports.quality_page import quality_page
-
                 with outputs.open(urls[_PAGE]) as file:
-                    file.write(quality_page(ds, result, title).encode())
+                    file.write(made())
+
+
+def _page(ds: xr.Dataset, result: xr.Dataset, title: str) -> bytes:
+    from zgeno.reports.quality_page import quality_page  # which is slow to import
+
+    return quality_page(ds, result, title).encode()
 
 
 def _columns(result: xr.Dataset, dim: str) -> dict[str, Array]:

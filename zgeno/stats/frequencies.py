@@ -13,7 +13,7 @@ import xarray as xr
 
 from zgeno.codecs.block import Block
 from zgeno.errors import InputError
-from zgeno.kernels import Array, kernel
+from zgeno.kernels import WIDTH, Array, bare_kernel, count_16, gather_16, load_16
 from zgeno.store import parallel
 from zgeno.store.locations import StorageOptions
 from zgeno.variants import columns
@@ -65,10 +65,8 @@ def allele_frequencies(
     array([[0.4, 0.6]])
     """
     size = columns.genotypes(ds).sizes[VARIANTS]
-    codes, labels = (None, [""]) if by is None and groups is None else sample_groups(ds, by, groups, storage_options)
-    evidence = Evidence.of(ds, use)
-    width, parts = columns.allele_width(ds), evidence.parts()
-    dtype = np.float64 if evidence.used == DOSAGES else np.int32
+    counting, parts = Counting.of(ds, by, groups, use, storage_options)
+    codes, labels, width = counting.codes, counting.labels, columns.allele_width(ds)
     # Two tasks for each worker, or one if it can fetch all of its share at once, unless their results would be large.
     share = -(-len(parts) // parallel.worker_count())
     share = share if share <= 2 * AHEAD_STRIPES else -(-share // 2)
@@ -77,10 +75,10 @@ def allele_frequencies(
     # What every task needs is in the graph once: the groups, and the store and samples behind the parts.
     name = "allele-counts-" + uuid.uuid4().hex
     source, shared = parts[0].source if parts and isinstance(parts[0], StoredPart) else None, f"shared-{name}"
-    graph: dict[Any, Any] = {shared: (partial(_Tally, source, codes, len(labels), width, dtype),)}
+    graph: dict[Any, Any] = {shared: (partial(_Tally, source, counting, width),)}
     graph |= {(name, i, 0, 0): (partial(_count_share, _unbound(share)), shared) for i, share in enumerate(shares)}
     chunks = (tuple(sum(len(part.variants) for part in share) for share in shares), (len(labels),), (width,))
-    counts = da.Array(graph, name, chunks, meta=np.empty((0, 0, 0), dtype))
+    counts = da.Array(graph, name, chunks, meta=np.empty((0, 0, 0), counting.dtype))
 
     dims = (VARIANTS, ALLELES) if codes is None else (VARIANTS, GROUPS, ALLELES)
     counts = counts[:, 0] if codes is None else counts
@@ -92,7 +90,7 @@ def allele_frequencies(
         ),
         FREQUENCY: (dims, counts.map_blocks(_frequencies, meta=np.empty((0,) * counts.ndim))),
     }
-    return xr.Dataset(variables, {} if codes is None else {GROUPS: np.array(labels, object)}, {"used": evidence.used})
+    return xr.Dataset(variables, {} if codes is None else {GROUPS: np.array(labels, object)}, {"used": counting.used})
 
 
 def _numbers(counts: Array) -> Array:
@@ -105,12 +103,55 @@ def _frequencies(counts: Array) -> Array:
         return counts / _numbers(counts)[..., None]
 
 
+class Counting(NamedTuple):
+    """What is counted, and in which groups."""
+
+    used: str
+    codes: Array | None  # each sample's group, or -1, if there are groups
+    labels: list[Any]
+
+    @classmethod
+    def of(
+        cls, ds: xr.Dataset, by: Any, groups: SampleTable | None, use: str | None, options: StorageOptions
+    ) -> tuple[Counting, list[MarkerPart]]:
+        codes, labels = (None, [""]) if by is None and groups is None else sample_groups(ds, by, groups, options)
+        evidence = Evidence.of(ds, use)
+        return cls(evidence.used, codes, labels), evidence.parts()
+
+    @property
+    def dtype(self) -> type:
+        return np.float64 if self.used == DOSAGES else np.int32
+
+    def in_part(self, part: MarkerPart, first: Array) -> Array:
+        """As (alleles, groups), where the part's variant v has the alleles `first[v]` to `first[v + 1]`."""
+        if isinstance(part, DosagePart):
+            return self._sum_dosages(part, np.diff(first))
+        counts = np.zeros((first[-1], groups := len(self.labels)), np.int32)
+        for places, block in part.tiles(counts_suffice=self.codes is None):
+            group = np.where(places < 0, -1, 0 if self.codes is None else self.codes[places])
+            of_slots = np.repeat(np.where(group < 0, groups, group), block.ploidy).astype(np.uint32)
+            sizes = np.bincount(of_slots, minlength=groups + 1)
+            if (odd := _count_in_groups(block, of_slots, sizes, np.empty_like(sizes), first, counts)) >= 0:
+                raise InputError(
+                    f"A call holds allele {block.greatest_alleles()[odd]}, "
+                    f"but its variant has only {first[odd + 1] - first[odd]} alleles."
+                )
+        return counts
+
+    def _sum_dosages(self, part: DosagePart, widths: Array) -> Array:
+        members = [] if self.codes is None else [np.flatnonzero(self.codes == own) for own in range(len(self.labels))]
+        pieces = []
+        for variants, block in part.blocks():
+            own, widths = widths[: len(variants), None], widths[len(variants) :]
+            listed, blocks = np.arange(own.max()) < own, map(block.take_samples, members) if members else [block]
+            pieces.append(np.column_stack([some.allele_counts(listed.shape[1])[listed] for some in blocks]))
+        return np.concatenate(pieces)
+
+
 class _Tally(NamedTuple):
     source: SampleTiles | None
-    codes: Array | None
-    groups: int
+    counting: Counting
     width: int
-    dtype: type
 
 
 def _unbound(parts: Sequence[MarkerPart]) -> list[Any]:
@@ -128,69 +169,46 @@ def _count_share(parts: list[Any], tally: _Tally) -> Array:
             StoredPart(variants, tally.source, stripe, rows, stripes[at : at + ahead])
             for at, (variants, stripe, rows, ahead) in enumerate(parts, 1)
         ]
-    return _count(parts, tally.codes, tally.groups, tally.width, tally.dtype)
+    counting, width = tally.counting, tally.width
+    counts = [counting.in_part(part, width * np.arange(len(part.variants) + 1)) for part in parts]
+    joined = np.concatenate([np.empty((0, len(counting.labels)), counting.dtype), *counts])
+    return joined.reshape(-1, width, len(counting.labels)).transpose(0, 2, 1)
 
 
-def _count(parts: Sequence[MarkerPart], codes: Array | None, groups: int, width: int, dtype: type) -> Array:
-    counts: Array = np.zeros((sum(len(part.variants) for part in parts), groups, width), dtype)
-    start = 0
-    for part in parts:
-        own = counts[start : start + len(part.variants)]
-        start += len(own)
-        if isinstance(part, DosagePart):
-            own[:] = _sum_dosages(part, codes, groups, width)
-            continue
-        for places, block in part.tiles(counts_suffice=codes is None):
-            if block.greatest_allele >= width:
-                raise InputError(
-                    f"A call holds allele {block.greatest_allele}, but the dataset has only {width} alleles."
-                )
-            if codes is None and places.min(initial=0) >= 0:
-                own[:, 0] += block.allele_counts(width)
-            else:
-                group = np.where(places < 0, -1, 0 if codes is None else codes[places])
-                _count_in_groups(
-                    block, np.repeat(np.where(group < 0, groups, group), block.ploidy).astype(np.uint32), own
-                )
-    return counts
+@bare_kernel
+def _sum_at(values: Array, places: Array) -> int:
+    """Of values that are 0 or 1."""
+    total, whole = 0, places.size - places.size % WIDTH
+    for start in range(0, whole, WIDTH):
+        total += count_16(gather_16(values, 0, load_16(places, start)) > 0)
+    for place in places[whole:]:
+        total += values[place]
+    return total
 
 
-def _sum_dosages(part: DosagePart, codes: Array | None, groups: int, width: int) -> Array:
-    members = [] if codes is None else [np.flatnonzero(codes == group) for group in range(groups)]
-    return np.concatenate(
-        [
-            np.stack(
-                [own.allele_counts(width) for own in (map(block.take_samples, members) if members else [block])], 1
-            )
-            for _, block in part.blocks()
-        ]
-    )
-
-
-@kernel
-def _count_in_groups(block: Block, group_of_slot: Array, counts: Array) -> None:
-    """Add to (variants, groups, alleles). Slots that are left out have the group one past the last."""
+@bare_kernel
+def _count_in_groups(block: Block, of_slots: Array, sizes: Array, tally: Array, first: Array, counts: Array) -> int:
+    """Add to `counts`, and give -1, or else a variant with too few alleles. Slots left out have a last group."""
     groups = counts.shape[1]
-    sizes, tally = np.zeros(groups + 1, np.int64), np.empty(groups + 1, np.int64)
-    for group in group_of_slot:
-        sizes[group] += 1
-    for variant in range(len(counts)):
-        background = block.background[variant]
+    for variant in range(first.size - 1):
+        background, width = block.background[variant], first[variant + 1] - first[variant]
+        start, stop = block.first_row[variant], block.first_row[variant + 1]
+        if background >= width or (start < stop and block.allele[stop - 1] >= width):
+            return variant
         for group in range(groups if background >= 0 else 0):
-            counts[variant, group, background] += sizes[group]
-        for row in range(block.first_row[variant], block.first_row[variant + 1]):
+            counts[first[variant] + background, group] += sizes[group]
+        for row in range(start, stop):
             carriers = block.carriers[block.first_carrier[row] : block.first_carrier[row + 1]]
-            if groups == 1:  # a sum in a register, not increments that wait for one another
-                left_out = 0
-                for i in range(carriers.size):
-                    left_out += group_of_slot[carriers[i]]
-                tally[0] = carriers.size - left_out
+            if groups == 1:  # which needs no carriers unless some are left out
+                tally[0] = block.first_carrier[row + 1] - block.first_carrier[row]
+                tally[0] -= _sum_at(of_slots, carriers) if sizes[1] else 0
             else:
                 tally[:] = 0
                 for slot in carriers:
-                    tally[group_of_slot[slot]] += 1
+                    tally[of_slots[slot]] += 1
             for group in range(groups):
                 if block.allele[row] >= 0:
-                    counts[variant, group, block.allele[row]] += tally[group]
+                    counts[first[variant] + block.allele[row], group] += tally[group]
                 if background >= 0:
-                    counts[variant, group, background] -= tally[group]
+                    counts[first[variant] + background, group] -= tally[group]
+    return -1

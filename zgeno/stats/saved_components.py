@@ -62,7 +62,7 @@ def read_components(prefix: Url, storage_options: StorageOptions = None) -> xr.D
 
 
 def read_scores(ds: xr.Dataset, pcs: Any, storage_options: StorageOptions) -> tuple[Array, Array | None]:
-    """Each sample's scores in a result, a table or the files with a prefix, and whether it is unrelated, if that is known."""
+    """Each sample's scores in a result, a table or a prefix's files, and whether it is unrelated, if known."""
     if isinstance(pcs, xr.Dataset | xr.DataArray):
         scores = pcs["scores"] if isinstance(pcs, xr.Dataset) else pcs
         given = {UNRELATED: pcs.coords[UNRELATED].values} if UNRELATED in pcs.coords else {}

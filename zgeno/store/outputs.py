@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 STANDARD_OUTPUT = "-"
 _UNWRITTEN = (".xlsx", ".xls", ".ods")
+_NOT_TABLES = (".bz2", ".xz", ".zst", ".zip", ".json", ".npy", ".npz", ".zarr", ".vcf", ".vcf.gz")
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 
 
@@ -110,15 +111,20 @@ class Outputs:
         """Write pieces with the same columns: Parquet, commas or gzip if the name says so, else tab-separated text."""
         from zgeno.store import table_files  # which is slow to import
 
-        name = redact(url).lower()
-        if name.endswith((".bz2", ".xz", ".zst", ".zip", ".json", ".npz", ".vcf", ".vcf.gz")):
-            raise InputError(f"A table cannot be written as {redact(url)}. Name it .tsv, .csv, .tsv.gz or .parquet.")
+        name = table_name(url)
         with self.open(url) as file:
             if name.endswith(".parquet"):
                 table_files.write_parquet(file, pieces)
                 return
             with compressed(file, name) as stream:
                 table_files.write_text(stream, pieces, header, "," if name.endswith((".csv", ".csv.gz")) else "\t")
+
+
+def table_name(url: str) -> str:
+    """In lower case, unless it promises another format than a table's."""
+    if (name := redact(url).lower()).endswith(_NOT_TABLES):
+        raise InputError(f"A table cannot be written as {redact(url)}. Name it .tsv, .csv, .tsv.gz or .parquet.")
+    return name
 
 
 @contextmanager

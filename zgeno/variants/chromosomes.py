@@ -42,7 +42,7 @@ def contig_kinds(ds: xr.Dataset, names: Sequence[str], autosomes: int | None) ->
 
 
 def variant_kinds(ds: xr.Dataset, autosomes: int | None, par: str | None = None) -> Array:
-    """The kind of each variant. Some on X are pseudoautosomal: by the assembly or regions in `par`, or by X's length."""
+    """Each variant's kind. Some on X are pseudoautosomal, by the assembly or regions in `par` or by its length."""
     contigs = columns.contigs(ds)
     by_contig = contig_kinds(ds, contigs.names, autosomes)
     kinds, word = by_contig[contigs.codes], (par or "").lower()

@@ -10,7 +10,6 @@ import xarray as xr
 
 from zgeno.codecs.block import Block
 from zgeno.kernels import Array, kernel
-from zgeno.variants import columns
 from zgeno.variants.chromosomes import AUTOSOME, MITOCHONDRIAL, X, Y, by_kind, contig_kinds, variant_kinds
 from zgeno.variants.evidence import call_parts
 from zgeno.variants.pedigrees import FEMALE, Pedigree
@@ -32,7 +31,14 @@ class Panel:
     founders: Array
 
     @classmethod
-    def of(cls, ds: xr.Dataset, pedigree: Pedigree, autosomes: int | None, nonfounders: bool = False, par: str | None = None) -> Panel:
+    def of(
+        cls,
+        ds: xr.Dataset,
+        pedigree: Pedigree,
+        autosomes: int | None,
+        nonfounders: bool = False,
+        par: str | None = None,
+    ) -> Panel:
         kinds, sex, founders = None, pedigree.sex, pedigree.founders
         if contig_kinds(ds, Sites.of(ds).contig_names, autosomes).any():
             kinds = variant_kinds(ds, autosomes, par)

@@ -28,7 +28,7 @@ Indices: TypeAlias = Array | range
 Cache: TypeAlias = dict[Any, Block]
 
 
-def _listed(indices: Indices) -> Array:
+def as_array(indices: Indices) -> Array:
     """NumPy would take a range's items one by one."""
     return np.arange(indices.start, indices.stop) if isinstance(indices, range) else indices
 
@@ -90,7 +90,7 @@ class StoredPart:
 
         A `cache` keeps the last chunk decoded, for a task that comes back to it.
         """
-        variants, tiles = _listed(self.variants), self.source.tiles
+        variants, tiles = as_array(self.variants), self.source.tiles
         pieces: list[Any] = [slice(None)]
         if len(tiles) > 1:
             counts = (self._decode(tile[0], self.rows, False) for tile in self._arriving())
@@ -141,7 +141,7 @@ class DensePart:
         blocks = [
             Block.from_dense(checked_calls(calls[at : at + step], self.alleles)) for at in range(0, len(calls), step)
         ]
-        yield _listed(self.variants), join_variants(blocks)
+        yield as_array(self.variants), join_variants(blocks)
 
 
 def checked_calls(calls: Array, alleles: int = MAX_ALLELE + 1) -> Array:
@@ -198,6 +198,6 @@ def _dense_parts(variable: xr.Variable, wanted: Array | None, alleles: int) -> l
     for start, stop in pairwise(bounds):
         own: Indices = range(start, stop) if wanted is None else wanted[slice(*np.searchsorted(wanted, [start, stop]))]
         if len(own):
-            rows = None if len(own) == stop - start else _listed(own) - start
+            rows = None if len(own) == stop - start else as_array(own) - start
             parts.append(DensePart(own, calls[start:stop], rows, alleles))
     return parts

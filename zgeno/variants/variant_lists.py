@@ -69,9 +69,9 @@ def site_keys(sites: Sites, variants: Array, names: Collection[str] = KEYS) -> d
         positions = columns.as_integers(positions)
         keys[POSITION] = pa.array(positions, mask=positions < 0)
     if ID in names:
-        keys[ID] = _joined(_lists(sites.cells(reader, schema.ID, variants)))
+        keys[ID] = _joined(as_lists(sites.cells(reader, schema.ID, variants)))
     if REF in names or ALT in names:
-        alleles = _lists(sites.cells(reader, schema.ALLELE, variants))
+        alleles = as_lists(sites.cells(reader, schema.ALLELE, variants))
         keys |= {REF: pc.list_element(alleles, 0), ALT: _joined(pc.list_slice(alleles, 1))}
     if INDEX in names:
         view = None if stored is None else view_of(stored)
@@ -184,7 +184,7 @@ def _combined(keys: list[pa.Array]) -> pa.Array:
     return pc.binary_join_element_wise(*texts, pa.scalar(":", _TEXT))
 
 
-def _lists(cells: Cells) -> pa.LargeListArray:
+def as_lists(cells: Cells) -> pa.LargeListArray:
     assert cells.words is not None
     offsets, data = (pa.py_buffer(np.ascontiguousarray(own)) for own in (cells.words.offsets, cells.words.data))
     codes = cells.values[:, 0]
