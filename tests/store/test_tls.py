@@ -26,7 +26,9 @@ def test_stores_are_written_and_read_over_tls_only_if_the_certificate_is_trusted
         trusting = {"endpoint_url": endpoint, "client_kwargs": {"verify": certificate}}
         fs = Location.of("s3://safe", trusting).fs
         fs.mkdir("safe")
-        fs.call_s3("put_bucket_policy", Bucket="safe", Policy=json.dumps({"Version": "2012-10-17", "Statement": [rule]}))
+        fs.call_s3(
+            "put_bucket_policy", Bucket="safe", Policy=json.dumps({"Version": "2012-10-17", "Statement": [rule]})
+        )
         zgeno.save(ds, "s3://safe/a.zip", storage_options=trusting)
         assert zgeno.open_dataset("s3://safe/a.zip", storage_options=trusting).equals(ds)
         for url, variable in ("s3://safe/a.zip", "AWS_CA_BUNDLE"), (f"{endpoint}/safe/a.zip", "SSL_CERT_FILE"):

@@ -84,8 +84,13 @@ class Selection:
 
         if self.regions and self.regions_file:
             raise zgeno.InputError("Give -r or -R, not both.")
-        if any(own.lower().endswith((".bed", ".bed.gz")) for own in self.regions or ()):
-            raise zgeno.InputError("Give a file of regions with -R, not -r.")
+        for names, listed, filed in (
+            (self.regions, "-r", "-R"),
+            (self.samples, "-s", "-S"),
+            (self.ids, "--ids", "--ids-file"),
+        ):
+            if any(own.lower().endswith((".bed", ".bed.gz", ".txt", ".tsv")) for own in names or ()):
+                raise zgeno.InputError(f"{listed} takes the names themselves. Give a file of them with {filed}.")
         regions = read_regions(self.regions_file, runtime.storage) if self.regions_file else self.regions or None
         names, excludes = _names(self.ids, self.ids_file, "--ids or --ids-file", runtime, read_names)
         ids = None if names is None else ["^"] * excludes + names

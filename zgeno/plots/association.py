@@ -1,7 +1,5 @@
 """Manhattan and QQ plots."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -54,14 +52,16 @@ def plot_manhattan(result: xr.Dataset, trait: str | None = None) -> Figure:
     figure, axes = new_axes(11, 4, str(own["traits"].item()), "Chromosome", _LOG_P)
     # In their chromosome's colour, unplaced markers would make a false peak at its end.
     groups = np.where(placed[drawn] | ~placed.any(), codes[drawn] % 2, 2)
-    dots: dict[str, Any] = {"markersize": 3 if len(drawn) > 500 else 5, "markeredgewidth": 0}
-    for group, (colour, label) in enumerate([(DARK, ""), (LIGHT, ""), (_UNPLACED, "No known position")]):
-        points = drawn[groups == group]
-        axes.plot(x[points], heights[points], "o", color=colour, label=label * bool(len(points)), **dots)
     threshold = own["threshold"].item() if "threshold" in own else _GENOME_WIDE
-    axes.axhline(
-        -np.log10(max(threshold, 1e-300)), color=ALERT, linewidth=0.8, linestyle="--", label=f"p = {threshold:.2g}"
-    )
+    line = -np.log10(max(threshold, 1e-300))
+    is_large = (heights[drawn] >= line) | (len(drawn) <= 500)  # so that a lone hit is seen
+    for size, chosen in (5, is_large), (3, ~is_large):
+        for group, colour in enumerate((DARK, LIGHT, _UNPLACED)):
+            points = drawn[chosen & (groups == group)]
+            axes.plot(x[points], heights[points], "o", color=colour, markersize=size, markeredgewidth=0)
+    if (groups == 2).any():
+        axes.lines[-1].set_label("No known position")
+    axes.axhline(line, color=ALERT, linewidth=0.8, linestyle="--", label=f"p = {threshold:.2g}")
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, ncols=2, frameon=False, fontsize=8)
     axes.set(xlim=(0, offsets[-1] + widths[-1] + gap), ylim=(0, None))
     if len(names) == 1 and spans[0]:
