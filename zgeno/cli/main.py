@@ -13,7 +13,19 @@ from typing import Annotated
 import typer
 
 import zgeno
-from zgeno.cli import association, contacts, frequencies, quality, sequences, stores, structure, study, transfers
+from zgeno.cli import (
+    association,
+    contacts,
+    frequencies,
+    linkage,
+    quality,
+    relatedness,
+    sequences,
+    stores,
+    structure,
+    study,
+    transfers,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -22,7 +34,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for module in stores, transfers, study, frequencies, quality, structure, association, contacts, sequences:
+for module in (
+    stores,
+    transfers,
+    study,
+    frequencies,
+    quality,
+    linkage,
+    relatedness,
+    structure,
+    association,
+    contacts,
+    sequences,
+):
     app.add_typer(module.app)
 
 

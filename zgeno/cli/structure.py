@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import zgeno
-from zgeno.cli import linkage, relatedness
+from zgeno.cli import relatedness
 from zgeno.cli.commands import Commands
 from zgeno.cli.dosages import Use
 from zgeno.cli.options import (
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 app = Commands()
-app.add_typer(linkage.app)
-app.add_typer(relatedness.app)
 
 Groups = Annotated[str | None, Option(metavar="TABLE", help="A table of sample IDs and further columns.")]
 Loadings = Annotated[bool, Option("--loadings", help="Also write PREFIX.loadings.tsv, which `project` needs.")]
