@@ -14,6 +14,7 @@ from zgeno.cli.main import run
 from zgeno.codecs.frames import zstd
 from zgeno.sequences import schema
 from zgeno.sequences.records import Record
+from zgeno.sequences.writer import Writer
 from zgeno.store import bgzf, streams
 from zgeno.store.compression import BGZF_END
 from zgeno.store.locations import Location
@@ -164,7 +165,12 @@ def test_on_a_cluster(s3, store_of, text_of, monkeypatch):
         assert text_of(store) == text
         zgeno.copy_sequences(store, f"{s3}/clustered.zarr")
         monkeypatch.delattr(Outputs, "open")  # so the client can write nothing
+        monkeypatch.delattr(Writer, "write")
         zgeno.export_sequences(f"{s3}/clustered.zarr", f"{s3}/clustered.fq.gz")
+        zgeno.import_sequences(f"{s3}/clustered.fq.gz", f"{s3}/imported.zarr")
+        zgeno.copy_sequences(f"{s3}/imported.zarr", f"{s3}/copied.zarr")
+    monkeypatch.undo()
+    assert text_of(f"{s3}/copied.zarr") == text
     assert gzip.decompress(Location.of(f"{s3}/clustered.fq.gz").read()) == text
 
 

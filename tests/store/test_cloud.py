@@ -20,7 +20,7 @@ from tests.store.roots import reseal
 from tests.zoo import random_vcf, write_bgzip, write_plink
 from zgeno import CorruptChunkError, StoreError
 from zgeno.cli.main import run
-from zgeno.store import manifest, zipped
+from zgeno.store import manifest, streams, zipped
 from zgeno.store.locations import Location
 from zgeno.store.outputs import Outputs
 from zgeno.variants import schema
@@ -141,6 +141,10 @@ def test_the_main_job_on_two_worker_processes_gives_the_local_results(s3, home, 
         with Client(cluster) as client, fetched_sizes(client) as sizes, monkeypatch.context() as patch:
             patch.delattr(Outputs, "open")  # so the client can write nothing
             run_all(line.format(f"{s3}/cluster/a.zarr", f"{s3}/bulk") for line in bulky)
+        with monkeypatch.context() as patch:
+            patch.delattr(streams, "blocks_of")  # nor can it read a stream
+            run_all([f"import {public}/plain.vcf.gz -o {s3}/spooled.zarr"], "--scheduler", cluster.scheduler_address)
+    assert text_of(f"{s3}/spooled.zarr", tmp_path) == text_of(home / "cohort.zarr", tmp_path)
     assert sum(sizes) < 0.1 * Location.of(f"{s3}/bulk.vcf").size()
     assert Location.of(f"{s3}/bulk.vcf").read().decode() == text_of(f"{s3}/bulk.zip", tmp_path)
     assert_same_results(f"{s3}/cluster", tmp_path / "results", tmp_path / "fetched")

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from zgeno.sequences import schema
+from zgeno.sequences.columns import Columns
 from zgeno.sequences.reading import open_sequences
 from zgeno.sequences.writer import Writer
+from zgeno.store import parallel
 from zgeno.store.locations import StorageOptions, Url
-from zgeno.store.writing import create_store
+from zgeno.store.writing import Draft, create_store
 
 
 def copy_sequences(
@@ -32,7 +36,11 @@ def copy_sequences(
     columns = open_sequences(source, storage_options=storage_options).columns
     job = [schema.KIND, columns.store.root.basename, repr(coding)]
     with create_store(store, job, overwrite, storage_options, columns.store.generation) as draft:
-        writer = Writer(draft, coding)
-        writer.write(columns.pieces(), "Copying")
-        inputs = columns.store.attrs["zgeno"]["provenance"]["inputs"]
-        writer.commit(inputs, columns.format, columns.final_newline, [columns.store])
+        parallel.near(columns.store.root, partial(_write, draft, coding, columns))
+
+
+def _write(draft: Draft, coding: schema.Coding, columns: Columns) -> None:
+    writer = Writer(draft, coding)
+    writer.write(columns.pieces(), "Copying")
+    inputs = columns.store.attrs["zgeno"]["provenance"]["inputs"]
+    writer.commit(inputs, columns.format, columns.final_newline, [columns.store])

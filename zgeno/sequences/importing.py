@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from zgeno.sequences.parsing import Parser
 from zgeno.sequences.writer import Writer
 from zgeno.store import parallel, streams
 from zgeno.store.locations import Location, StorageOptions, Url
-from zgeno.store.writing import create_store
+from zgeno.store.writing import Draft, create_store
 
 log = logging.getLogger(__name__)
 
@@ -64,26 +65,36 @@ def import_sequences(
     coding = schema.Coding.of(codecs, compressor, level, chunk_size)
     sources = streams.sources_of(inputs, store, storage_options)
     files = [os.path.basename(streams.name_of(source)) for source in sources]
-    parser = Parser(names.parse_option(format)[0])
+    format = names.parse_option(format)[0]
     job = [schema.KIND, files, repr(coding)]
     with create_store(store, job, overwrite, storage_options, streams.stamps_of(sources)) as draft:
-        writer = Writer(draft, coding)
-        with closing(_arrays(sources, parser, Indexer(draft.scratch))) as arrays:
-            writer.write(arrays, "Importing")
-        if not writer.length(schema.LAYOUT):
-            raise InputError(f"{' and '.join(files)}: no records were found.")
-        writer.commit(files, str(parser.format), parser.final_newline)
+        write = partial(_write, draft, coding, sources, files, format)
+        are_distant = all(source and source.is_distant for source in sources)
+        records, residues, uneven = parallel.near(sources[0], write) if sources[0] and are_distant else write()
     log.info(
         "Imported %s and %s residues into %s.",
-        counted(writer.length(schema.LAYOUT), "records"),
-        f"{writer.length(schema.RESIDUES):,}",
+        counted(records, "records"),
+        f"{residues:,}",
         Location.of(store, storage_options).name,
     )
-    if parser.uneven_records:
+    if uneven:
         log.info(
             "%s of the records had ragged lines or stray white space. They will be exported evenly wrapped.",
-            f"{parser.uneven_records:,}",
+            f"{uneven:,}",
         )
+
+
+def _write(
+    draft: Draft, coding: schema.Coding, sources: list[Location | None], files: list[str], format: str | None
+) -> tuple[int, int, int]:
+    """Gives the records, the residues, and the records that were unevenly wrapped."""
+    parser, writer = Parser(format), Writer(draft, coding)
+    with closing(_arrays(sources, parser, Indexer(draft.scratch))) as arrays:
+        writer.write(arrays, "Importing")
+    if not writer.length(schema.LAYOUT):
+        raise InputError(f"{' and '.join(files)}: no records were found.")
+    writer.commit(files, str(parser.format), parser.final_newline)
+    return writer.length(schema.LAYOUT), writer.length(schema.RESIDUES), parser.uneven_records
 
 
 def _arrays(
