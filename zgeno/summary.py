@@ -26,7 +26,7 @@ def info(store: Url, *, storage_options: StorageOptions = None) -> dict[str, Any
     for entry in chain(opened.manifest, [opened.front] if opened.front else []):
         stored[entry.key.rpartition("/")[0]] += entry.length
     arrays = {name: spec for name, spec in opened.arrays.items() if not spec.path.startswith(f"{FOLDER}/")}
-    own = opened.attrs["zgeno"]
+    own = opened.about
     return {
         "kind": own["kind"],
         "format_version": own["format_version"],
@@ -56,11 +56,11 @@ def info(store: Url, *, storage_options: StorageOptions = None) -> dict[str, Any
 
 
 def _sizes(store: Store) -> dict[str, Any]:
-    if store.attrs["zgeno"]["kind"] == "contacts":
+    if store.about["kind"] == "contacts":
         from zgeno.contacts.summary import summarize
 
         return summarize(store)
-    if store.attrs["zgeno"]["kind"] == "sequences":
+    if store.about["kind"] == "sequences":
         from zgeno.sequences.summary import sizes
 
         return sizes(store)

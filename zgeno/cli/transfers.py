@@ -105,7 +105,7 @@ def _opened(store: str, runtime: Runtime) -> tuple[Any, str]:
     from zgeno.store.reading import open_store
 
     opened = open_store(store, None, runtime.storage)
-    return opened, opened.attrs["zgeno"]["kind"]
+    return opened, opened.about["kind"]
 
 
 @app.command()

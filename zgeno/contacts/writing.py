@@ -57,7 +57,7 @@ class Writer:
     @classmethod
     def adding_to(cls, store: Store, draft: Draft) -> Writer:
         """A writer with the codecs of an existing store."""
-        return cls(draft, store.attrs["zgeno"].get("compressor"))
+        return cls(draft, store.about.get("compressor"))
 
     def commit(self, inputs: list[str], sources: Sequence[Store] = ()) -> None:
         """Finish a new store, with what its `sources` hold under keys."""

@@ -30,7 +30,7 @@ class Columns:
     def __init__(self, store: Store) -> None:
         self.store, self.name = store, store.root.name
         self.format, self.records = _checked(store)
-        self.final_newline = bool(store.attrs["zgeno"].get("final_newline"))
+        self.final_newline = bool(store.about.get("final_newline"))
         self.scale = _DISTANT_SCALE if store.root.is_distant else 1
         specs = store.arrays
         self.texts = {name: Text(store, specs[name]) for name in schema.TEXTS[: 3 + (self.format == FASTQ)]}
@@ -132,7 +132,7 @@ def ranges_of(offsets: Array, most: int) -> Iterator[tuple[int, int]]:
 
 def _checked(store: Store) -> tuple[str, int]:
     """The format and the number of records, if the arrays are those of a sequence store."""
-    format, specs = store.attrs["zgeno"].get("format"), store.arrays
+    format, specs = store.about.get("format"), store.arrays
     for name, dim in schema.DIMS.items():
         if name == schema.QUALITIES and format != FASTQ:
             continue

@@ -42,5 +42,5 @@ def copy_sequences(
 def _write(draft: Draft, coding: schema.Coding, columns: Columns) -> None:
     writer = Writer(draft, coding)
     writer.write(columns.pieces(), "Copying")
-    inputs = columns.store.attrs["zgeno"]["provenance"]["inputs"]
+    inputs = columns.store.about["provenance"]["inputs"]
     writer.commit(inputs, columns.format, columns.final_newline, [columns.store])

@@ -47,8 +47,13 @@ class Store:
         return _open(root, None)
 
     @property
+    def about(self) -> dict[str, Any]:
+        """The root's own attribute."""
+        return self.attrs["zgeno"]
+
+    @property
     def generation(self) -> str:
-        return str(self.attrs["zgeno"]["generation"])
+        return str(self.about["generation"])
 
     def read_chunk(
         self,
@@ -198,7 +203,7 @@ def is_v2_copy(root: Location) -> bool:
 def open_store(url: Url | Store, kind: str | None = None, storage_options: StorageOptions = None) -> Store:
     """Open a store with one read, and check that it is of the given kind."""
     if isinstance(url, Store):
-        return url if kind in (None, url.attrs["zgeno"]["kind"]) else _open(url.root, kind)
+        return url if kind in (None, url.about["kind"]) else _open(url.root, kind)
     return _open(unzipped(Location.of(url, storage_options)), kind)
 
 

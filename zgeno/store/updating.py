@@ -94,7 +94,7 @@ class Update:
         listed = (entry for path in tables for entry in Manifest(root, anchors).within(path))
         data = sealing.seal(root, root_json(self.attrs, own, nodes), listed)
         claim.require()
-        if not self._final.swap_root(old.attrs["zgeno"]["generation"], data):
+        if not self._final.swap_root(old.generation, data):
             raise StoreError(f"Another writer changed {root.name} meanwhile. Run this again.")
         fetching.together([(root / key).remove for key in {*unlisted, *_outermost(gone)}], root.is_distant)
         self._final.put_nodes(changed)
