@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from zgeno.errors import InputError, examples
+from zgeno.errors import InputError, counted, examples
 from zgeno.kernels import Array
 from zgeno.stats.crews import hire
 from zgeno.stats.linkage import PAIRS
@@ -104,8 +104,8 @@ def relatives_of(estimate: Estimate, threshold: float | None, divergent_first: b
     ranks = np.argsort(np.argsort(-divergent * divergent_first, kind="stable"))
     unrelated, order = independent_set(first, second, ranks, known > 0), np.lexsort((second, first))
     log.info(
-        "Found %s pairs above %.3g, and %s of %s samples among which there is none.",
-        *(f"{len(first):,}", threshold, f"{unrelated.sum():,}", f"{plan.samples:,}"),
+        "Found %s above %.3g. Keeping %s of the %s samples leaves no such pair.",
+        *(counted(len(first), "pairs"), threshold, f"{unrelated.sum():,}", f"{plan.samples:,}"),
     )
     return xr.Dataset(
         {name: (PAIRS, values[order]) for name, values in pairs.items()} | {UNRELATED: (SAMPLES, unrelated)},
