@@ -190,6 +190,35 @@ def test_a_failed_import_removes_only_its_own_objects(s3, home, tmp_path):
     assert zgeno.verify(f"{s3}/names/run[1].zarr")["objects"] == len(Location.of(s3).fs.find(f"{s3}/names"))
 
 
+@pytest.mark.parametrize("old", [b"", b"old"])
+def test_a_failed_upload_leaves_the_old_set_of_files_or_none(old, s3, tmp_path, monkeypatch):
+    folder = Location.of(f"{s3}/{tmp_path.name}")
+    urls, put = [f"{folder.name}/a.{own}" for own in ("bed", "bim", "fam")], folder.fs.put_file
+
+    def write(data):
+        with Outputs(urls, True, None) as outputs:
+            for url in urls:
+                with outputs.open(url) as file:
+                    file.write(data)
+
+    def failing(local, path):
+        if "a.bim" in path:
+            raise ConnectionResetError
+        put(local, path)
+
+    def held():
+        return {f"s3://{path}": folder.fs.cat_file(path) for path in folder.fs.find(folder.path)}
+
+    if old:
+        write(old)
+    with monkeypatch.context() as patch, pytest.raises(ConnectionResetError):
+        patch.setattr(folder.fs, "put_file", failing)
+        write(b"new")
+    assert held() == dict.fromkeys(urls if old else [], old)
+    write(b"new")
+    assert held() == dict.fromkeys(urls, b"new")
+
+
 def test_a_zip_that_is_absent_or_cut_short_says_so(home, tmp_path):
     with pytest.raises(StoreError, match="does not exist"):
         zgeno.info(tmp_path / "s.zip")
@@ -277,7 +306,7 @@ def test_opening_takes_three_requests_and_a_region_three_round_trips(name, regio
 def test_scans_read_ahead_and_fetch_each_chunk_once(scan, public, tmp_path):
     with Proxy() as proxy, dask.config.set(num_workers=1):
         ds = zgeno.open_dataset(f"{public}/cohort.zarr", storage_options=proxy.options)
-        proxy.delay = 0.1
+        proxy.delay = 0.4  # longer than a busy machine takes to send a round of requests
         scan(ds, tmp_path)
     paths = [request.path for request in proxy.requests if "/c." in request.path]
     assert len(set(paths)) == len(paths) >= 12

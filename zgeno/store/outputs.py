@@ -9,12 +9,12 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any
 
 from zlib_ng import gzip_ng
 
-from zgeno.errors import InputError, examples
+from zgeno.errors import InputError, ZgenoError
 from zgeno.store.locations import Location, StorageOptions, read_only, redact
 
 log = logging.getLogger(__name__)
@@ -63,16 +63,32 @@ class Outputs:
     def _publish(self) -> None:
         for url in self._staged:
             self._require_free(url)  # another run may have finished meanwhile
-        for url in self._optional:
-            self._targets[url].remove()
-        for url, path in self._staged.items():
-            target = self._targets[url].resolved()
-            if target.is_local:
-                shutil.move(path, target.path)
-            else:
-                target.fs.put_file(path, target.path)
-        if len(self._staged) > 1:  # the user named only their start, or one of them
-            log.info("Wrote %s.", examples((self._targets[url].name for url in self._staged), 8))
+        with ExitStack() as always, ExitStack() as undo:
+            aside = self._uploaded_aside(always)
+            for url in {*self._optional, *aside}:
+                self._targets[url].remove()
+            for url, path in self._staged.items():
+                target = self._targets[url].resolved()
+                if target.is_local:
+                    shutil.move(path, target.path)
+                    continue
+                if aside:
+                    aside[url].copy_to(target)
+                else:
+                    target.fs.put_file(path, target.path)
+                undo.callback(_discard, target)
+            undo.pop_all()
+
+    def _uploaded_aside(self, stack: ExitStack) -> dict[str, Location]:
+        """A set that replaces another goes beside it first, so that a failed upload leaves the old one whole."""
+        distant = {url: target for url in self._staged if not (target := self._targets[url]).is_local}
+        if len(distant) < 2 or not (self._overwrite and any(target.exists() for target in distant.values())):
+            return {}
+        aside = {url: target.beside(f"{uuid.uuid4().hex}.part") for url, target in distant.items()}
+        for url, place in aside.items():
+            place.fs.put_file(self._staged[url], place.path)
+            stack.callback(_discard, place)
+        return aside
 
     def _require_free(self, url: str) -> None:
         target = self._targets[url]
@@ -125,6 +141,11 @@ def table_name(url: str) -> str:
     if (name := redact(url).lower()).endswith(_NOT_TABLES):
         raise InputError(f"A table cannot be written as {redact(url)}. Name it .tsv, .csv, .tsv.gz or .parquet.")
     return name
+
+
+def _discard(upload: Location) -> None:
+    with suppress(OSError, ZgenoError):  # the storage itself may be what failed
+        upload.remove()
 
 
 @contextmanager
