@@ -23,7 +23,7 @@ from zgeno.stats.association.columns import (
 )
 from zgeno.stats.association.designs import Design
 from zgeno.stats.association.genomes import Unit
-from zgeno.stats.association.mixed_model import MixedModel
+from zgeno.stats.association.mixed_model import NODE_COUNT, MixedModel
 from zgeno.stats.association.models import NullFit, ratios_of
 from zgeno.stats.association.nulls import Null, changes_of, slabs, times
 from zgeno.stats.association.regressions import Logistic, linear_tests
@@ -99,8 +99,9 @@ class MarkerTests:
     def _test(self, model: _Model, batch: Batch) -> Columns:
         design, markers = self.design, batch.markers
         if model.mixed:
-            rows = np.arange(len(markers.usual))
-            runs = (markers.rows(rows[own], model.mixed.dtype) for own in slabs(len(rows), markers.samples))
+            # With few samples, a marker's many sums at the nodes outweigh its dosages.
+            rows, width = np.arange(len(markers.usual)), max(markers.samples, 5 * NODE_COUNT)
+            runs = (markers.rows(rows[own], model.mixed.dtype) for own in slabs(len(rows), width))
             return joined([model.mixed.test(own, self.tests) for own in runs])
         found = side_by_side([self._score(null, batch) for null in model.nulls]) if model.nulls else {}
         if design.model == LINEAR:
