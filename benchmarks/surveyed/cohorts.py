@@ -28,7 +28,8 @@ class Genotypes(Input):
         self.table = self.kept._made(
             "traits.tsv", lambda path: self.shape.table(self.rng).to_csv(path, sep="\t", index=False)
         )
-        self.first = "1" if self.shape.contigs < 10 else "scaffold_1"
+        self.region = f"{self.shape.contig(0)}:1-50000"
+        self.genes = self.kept._made("genes.bed", lambda path: path.write_text("".join(self.shape.genes())))
         self.shell(
             f"{PLINK2} --vcf input.vcf.gz --make-pgen --out input",
             f"{PLINK2} --pfile input --max-alleles 2 --pheno traits.tsv --pheno-name height --make-bed --out input",
@@ -189,8 +190,8 @@ JOBS = {
         same_ends("bgzip -d", ".vcf.gz"),
     ),
     "export a region": Job(
-        lambda i: zgeno.export(zgeno.select(i.ds, regions=f"{i.first}:1-50000"), f"{i.out}.vcf", **NEW),
-        peer="bcftools view {i:input.bcf} -r {i.first}:1-50000 -o peer.vcf",
+        lambda i: zgeno.export(zgeno.select(i.ds, regions=i.region), f"{i.out}.vcf", **NEW),
+        peer="bcftools view {i:input.bcf} -r {i.region} -o peer.vcf",
         agree=same_ends("cat", ".vcf"),
     ),
     "copy": Job(
@@ -321,17 +322,7 @@ JOBS = {
     "plot_manhattan": Job(lambda i: drawn(zgeno.plot_manhattan(i.scan))),
     "plot_qq": Job(lambda i: drawn(zgeno.plot_qq(i.scan))),
     "settest": Job(
-        lambda i: scan(
-            i,
-            "height",
-            zgeno.settest,
-            window=100 * i.shape.spacing,
-            step=1000 * i.shape.spacing,
-            max_maf=0.05,
-            kinship=False,
-        ),
-        "settest "
-        + TRAIT
-        + "height --window {i.shape.spacing}00 --step {i.shape.spacing}000 --max-maf 0.05 --no-kinship",
+        lambda i: scan(i, "height", zgeno.settest, genes=i.genes, max_maf=0.05, kinship=False),
+        "settest " + TRAIT + "height --genes {i.genes} --max-maf 0.05 --no-kinship",
     ),
 }

@@ -47,8 +47,7 @@ class Cohort:
             yield alleles[:, 0], calls
 
     def write(self, file, rng):
-        names = [f"{'scaffold_' * (self.contigs > CHROMOSOMES)}{number + 1}" for number in range(self.contigs)]
-        each = -(-self.variants // self.contigs)
+        names, each = [self.contig(number) for number in range(self.contigs)], self.per_contig
         head = ["##fileformat=VCFv4.2", *(f"##contig=<ID={name},length={each * self.spacing}>" for name in names)]
         head.append('##INFO=<ID=DP,Number=1,Type=Integer,Description="Depth">')
         head.append('##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">')
@@ -70,6 +69,18 @@ class Cohort:
     @property
     def names(self):
         return [f"N{number}" for number in range(self.samples)]
+
+    @property
+    def per_contig(self):
+        return -(-self.variants // self.contigs)
+
+    def contig(self, number):
+        return f"{'scaffold_' * (self.contigs > CHROMOSOMES)}{number + 1}"
+
+    def genes(self):
+        """Lines of BED, for up to 100 of every 1,000 variants."""
+        for contig, place in (divmod(own, self.per_contig) for own in range(0, self.variants, 1000)):
+            yield f"{self.contig(contig)}\t{place * self.spacing}\t{(place + 100) * self.spacing}\n"
 
     def table(self, rng):
         normal, groups = rng.normal(size=(3, self.samples)), np.arange(self.samples) % POPULATIONS
