@@ -160,6 +160,7 @@ def test_a_matrix_with_names_may_lack_samples_and_chosen_markers_make_the_same()
         ({"model": "logistic"}, "the logistic model needs two"),
         ({"traits": "ill", "test": "lrt"}, "only the score test"),
         ({"traits": "ill", "case": "maybe"}, "exactly one value"),
+        ({"case": 1}, "trait of two values, but 't0' has more"),
         ({"traits": "ill", "covariates": "sign"}, "tell all cases"),
         ({"traits": "ill", "coding": "plink"}, "only 0 and 1"),
         ({"traits": "site"}, "numbers, or two words"),

@@ -122,6 +122,11 @@ class Study:
         names = [*traits, *(name for name in covariates if name not in {own.name for own in filed})]
         found = sample_columns(ds, names, options.pheno, _listed(options.missing), options.storage_options) + filed
         self.traits = [read_trait(own, model, self.is_mixed, coding, cases) for own in found[: len(traits)]]
+        if cases and all(trait.case is None for trait in self.traits):
+            raise InputError(
+                f"--case (case=) is for a trait of two values, but {traits[0]!r} has more. Leave it out, "
+                "or name any codes for an unknown value with --missing (missing=)."
+            )
         self._covariates = {
             own.name: read_covariate(own, own.name in categorical, coding) for own in found[len(traits) :]
         }
