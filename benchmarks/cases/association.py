@@ -131,9 +131,9 @@ def _regression(inputs, trait, least, region, time):
 
     chosen = ["--mac", least] * (least > 1) + ["--chr", 1, "--to-bp", region] * bool(region)
     columns = "--pheno", "traits.tsv", "--pheno-name", trait, "--covar", "traits.tsv", "--covar-name", *COVARIATES
-    theirs = command(
-        *PLINK2, "--pfile", inputs.wgs_pgen, *chosen, *columns, "--glm", "hide-covar", "omit-ref", "--out", "g"
-    )
+    plink2 = "env", "OPENBLAS_NUM_THREADS=1", *PLINK2  # BLAS's threads would fight its own, and slow it fourfold
+    glm = "--glm", "hide-covar", "omit-ref"
+    theirs = command(*plink2, "--pfile", inputs.wgs_pgen, *chosen, *columns, *glm, "--out", "g")
     times = time(ours, theirs)
     expected = pd.read_csv(next(Path().glob(f"g.{trait}.glm.*")), sep="\t").query("ERRCODE == '.' and A1 == ALT")
     own = found[0][["beta", "standard_error", "p_value"]].to_dataframe()
@@ -159,12 +159,12 @@ def _logistic(inputs, least, region, time):
 
 
 def logistic(inputs):
-    """With every variant plink2 takes minutes on each chromosome, most of them in Firth's method."""
     _logistic(inputs, 1, 100_000, partial(medians, repeats=1))
     _logistic(inputs, 10, 1_000_000, partial(medians, repeats=1))
 
 
 def logistic_whole(inputs):
+    """About three minutes, most of them in Firth's method."""
     for least in (10, 1):
         _logistic(inputs, least, None, _once)
 
