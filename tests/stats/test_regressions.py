@@ -105,6 +105,21 @@ def test_likelihood_ratios_equal_direct_fits():
             assert own.p_lrt[1] == pytest.approx(stats.chi2.sf(known.sum() * np.log(null / full), 1))
 
 
+def test_logistic_fits_equal_newtons_method_run_to_its_end():
+    calls = calls_of("phased", 60, SIZE)
+    table = TABLE.assign(alike=calls[7].sum(axis=1) + TABLE.age / 9)
+    scan = zgeno.gwas(dataset_of(calls), "ill", ["age", "alike"], **EVERY_MARKER | {"pheno": table}).isel(traits=0)
+    for row in np.flatnonzero(scan.flag == "ok"):
+        marker, beta = calls[scan.variant_index[row]].sum(axis=1), np.zeros(4)
+        design = np.column_stack([np.ones(SIZE), table.age, table.alike, marker])
+        for _ in range(20):
+            fitted = special.expit(design @ beta)
+            covariance = np.linalg.inv(design.T * (fitted * (1 - fitted)) @ design)
+            beta += covariance @ ((table.ill - 1 - fitted) @ design)
+        found = scan.beta[row], scan.standard_error[row]
+        assert found == pytest.approx((beta[-1], covariance[-1, -1] ** 0.5), rel=2e-5, abs=1e-6)
+
+
 def test_a_marker_that_cannot_be_fitted_is_flagged_and_its_neighbours_are_not():
     calls = calls_of("phased", 40, SIZE)[[5, 5, 5]]
     calls[:] = np.random.default_rng(1).random(calls.shape) < 0.3

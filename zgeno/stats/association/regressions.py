@@ -6,8 +6,9 @@ import math
 from collections.abc import Collection
 
 import numpy as np
+from scipy import special
 
-from zgeno.kernels import Array, kernel, summing_kernel
+from zgeno.kernels import Array, bits_of_float, float_of_bits, kernel, summing_kernel
 from zgeno.stats.association.columns import FIRTH, LRT, NOT_CONVERGED, NOT_ESTIMABLE, OK, WALD, Columns
 from zgeno.stats.association.sieves import MOST_COVARIATE_R2, Batch
 from zgeno.stats.association.tails import chi_squared_tail, tail_of_share
@@ -16,6 +17,8 @@ from zgeno.variants.dosages import Dosages
 
 _SINGULAR = 1e-10  # of a column's sum of squares, once those before it are projected out
 _MOST_STEPS = 50
+_LONGEST_MOVE = 4.0  # of a logit in one step
+_SETTLED = 0.01  # a fit that moved no logit so far since its last matrix is within a tenth of the square of this
 _SEPARATED = 1e5  # the variance of beta times the marker's own, from which beta is on its way to infinity
 
 
@@ -49,12 +52,16 @@ class Logistic:
         self._starts = np.zeros((2, len(self._rows)))  # plain and penalised
         self._starts[0, :-1] = logits @ covariates
         self._starts[1, :-1] = np.clip(logits, -8, 8) @ covariates
-        _fit(self._rows, self._cases, np.ones(len(cases)), self._starts[1], True, len(self._rows) - 1, False)
+        fitted = special.expit(self._starts[0] @ self._rows)
+        self._known = self._rows[:-1] * (fitted * (1 - fitted)) @ self._rows.T  # the covariates' information there
+        called, free = np.ones(len(cases)), len(self._known)
+        _fit(self._rows, self._cases, called, self._starts[1], self._known[:0], True, free, False)
 
     def test(self, batch: Batch, tests: Collection[str]) -> Columns:
         kept = np.flatnonzero(batch.keep)
         found, flags = np.empty((3, len(kept))), np.empty(len(kept), np.uint8)
-        _fit_markers(batch.dosages, kept, self._rows.copy(), self._cases, self._starts, LRT in tests, found, flags)
+        null = self._rows.copy(), self._cases, self._starts, self._known
+        _fit_markers(batch.dosages, kept, *null, LRT in tests, found, flags)
         beta, variance, deviance = found
         tails = {WALD: chi_squared_tail(beta**2 / variance), LRT: chi_squared_tail(deviance)}
         columns = {"beta": beta, "standard_error": np.sqrt(variance), "flag": flags}
@@ -154,65 +161,116 @@ def _probabilities(logits: Array, fitted: Array) -> None:
 
 
 @summing_kernel
-def _inform(rows: Array, weights: Array, scratch: Array, inverse: Array) -> None:
-    """The inverse root of the information that these weights give."""
-    for k in range(len(rows)):
-        for i in range(weights.size):
+def _weigh(logits: Array, cases: Array, called: Array, fitted: Array, weights: Array, left: Array) -> None:
+    _probabilities(logits, fitted)
+    for i in range(logits.size):
+        weights[i], left[i] = called[i] * fitted[i] * (1 - fitted[i]), called[i] * (cases[i] - fitted[i])
+
+
+@summing_kernel
+def _inform(rows: Array, weights: Array, scratch: Array, known: Array, inverse: Array) -> Array:
+    """Find the inverse root of the information, whose first rows may be `known`, and give the gradient.
+
+    The last row of `scratch` holds the residuals.
+    """
+    count, sums = len(rows), np.empty((len(rows) + 1, len(rows)))
+    for k in range(count):
+        for j in range(count if k < len(known) else 0):
+            sums[k, j] = known[k, j]
+        for i in range(0 if k < len(known) else weights.size):
             scratch[k, i] = rows[k, i] * weights[i]
-    _invert_root(np.dot(scratch, rows.T), inverse)
+    np.dot(scratch[len(known) :], rows.T, sums[len(known) :])
+    _invert_root(sums[:count], inverse)
+    return sums[count]
+
+
+@kernel
+def _reach(values: Array) -> float:
+    """The greatest size. It is sought among their bits, since a maximum of floats would not vectorise."""
+    most = 0
+    for i in range(values.size):
+        most = max(most, bits_of_float(abs(values[i])))
+    return float_of_bits(most)
+
+
+@summing_kernel
+def _advance(beta: Array, logits: Array, step: Array, moves: Array, length: float, reach: float) -> float:
+    """Go so far along a step that moves no logit beyond `reach`, within a bound. Gives the greatest move."""
+    length /= max(1, abs(length) * reach / _LONGEST_MOVE)
+    for k in range(beta.size):
+        beta[k] += length * step[k]
+    for i in range(logits.size):
+        logits[i] += length * moves[i]
+    return abs(length) * reach
 
 
 @summing_kernel
 def _fit(
-    rows: Array, cases: Array, called: Array, beta: Array, firth: bool, free: int, height_too: bool
+    rows: Array, cases: Array, called: Array, beta: Array, known: Array, firth: bool, free: int, height_too: bool
 ) -> tuple[float, float]:
-    """Newton's method on the first `free` coefficients, in place.
+    """Newton's method on the first `free` coefficients, in place. Some rows of the first information may be `known`.
 
     Gives the last coefficient's variance, which is NaN if the fit failed, and twice the log likelihood.
+
+    Nearly all that a step leaves undone lies along the marker, less its projection on the covariates. Steps in that
+    one direction need no matrix, and the curvature there is the inverse of the variance.
     """
     count, size = rows.shape
-    scratch, inverse = np.empty((count, size)), np.empty((count, count))
-    logits, fitted, weights, left = np.dot(beta, rows), np.empty(size), np.empty(size), np.empty(size)
+    scratch, inverse = np.empty((count + 1, size)), np.empty((count, count))
+    logits, fitted, weights, left = np.dot(beta, rows), np.empty(size), np.empty(size), scratch[-1]
     for _ in range(_MOST_STEPS * (1 + 3 * firth)):
-        _probabilities(logits, fitted)
-        for i in range(size):
-            weights[i], left[i] = called[i] * fitted[i] * (1 - fitted[i]), called[i] * (cases[i] - fitted[i])
-        _inform(rows, weights, scratch, inverse)
+        _weigh(logits, cases, called, fitted, weights, left)
+        gradient, known = _inform(rows, weights, scratch, known, inverse), known[:0]
         variance, height = inverse[-1, -1] ** 2, 0.0
         if firth:
             for k in range(count):
                 height -= 2 * math.log(inverse[k, k]) if inverse[k, k] else 0.0
-            whitened, leverages = np.dot(inverse, rows), np.zeros(size)
+            whitened, leverages = np.dot(inverse, rows, scratch[:count]), np.zeros(size)
             for k in range(count):
                 for i in range(size):
                     leverages[i] += whitened[k, i] ** 2 * weights[i]
             for i in range(size):
                 left[i] += leverages[i] * (0.5 - fitted[i])
                 weights[i] *= 1 + leverages[i]
-            _inform(rows, weights, scratch, inverse)
-        gradient, step, gain = np.dot(rows, left), np.zeros(count), 0.0
-        for j in range(free):
-            along = _dot(inverse[j], gradient)
-            gain += along**2
+            gradient = _inform(rows, weights, scratch, known, inverse)
+        steps, gain = np.zeros((2, count)), 0.0  # Newton's, and the one along the marker
+        for j in range(count):
+            along = _dot(inverse[j], gradient) if j < free else 0.0
+            gain, steps[1, j] = gain + along**2, inverse[-1, j]
             for k in range(j + 1):
-                step[k] += along * inverse[j, k]
-        moves, longest = np.dot(step, rows), 4.0
-        for i in range(size):
-            longest = max(longest, abs(moves[i]))
-        for k in range(count):
-            beta[k] += step[k] * (4 / longest)
-        if gain < 1e-10:
+                steps[0, k] += along * inverse[j, k]
+        moves = np.dot(steps, rows)
+        moved, is_done = _advance(beta, logits, steps[0], moves[0], 1.0, _reach(moves[0])), gain < 1e-10
+        if free == count and variance and not (firth or is_done):
+            marker, reach, curvature = moves[1], _reach(moves[1]), 1.0
+            for _ in range(3):
+                _weigh(logits, cases, called, fitted, weights, left)
+                slope = curvature = 0.0
+                for i in range(size):
+                    slope, curvature = slope + left[i] * marker[i], curvature + weights[i] * marker[i] ** 2
+                last = _advance(beta, logits, steps[1], marker, slope / curvature, reach)
+                moved += last
+                if last < 10 * _SETTLED:
+                    break
+            variance, is_done = variance / curvature, moved < _SETTLED
+        if is_done:
             for i in range(size if height_too else 0):
                 height += 2 * called[i] * math.log(fitted[i] if cases[i] else 1 - fitted[i])
             return variance, height
-        for i in range(size):
-            logits[i] += moves[i] * (4 / longest)
     return np.nan, np.nan
 
 
 @kernel
 def _fit_markers(
-    dosages: Dosages, kept: Array, rows: Array, cases: Array, starts: Array, lrt: bool, found: Array, flags: Array
+    dosages: Dosages,
+    kept: Array,
+    rows: Array,
+    cases: Array,
+    starts: Array,
+    known: Array,
+    lrt: bool,
+    found: Array,
+    flags: Array,
 ) -> None:
     count, size = rows.shape
     genotypes, called = rows[-1], np.empty(size)
@@ -231,9 +289,10 @@ def _fit_markers(
         flags[row] = NOT_CONVERGED if affected and unaffected else NOT_ESTIMABLE
         for firth in range(int(least < 1e-9), 2 if affected and unaffected else 0):
             beta, null = starts[firth].copy(), 0.0
+            own = known[: 0 if firth or dosages.called[marker] < size else count]
             if lrt:
-                null = _fit(rows, cases, called, beta, firth == 1, count - 1, lrt)[1]
-            variance, height = _fit(rows, cases, called, beta, firth == 1, count, lrt)
+                null = _fit(rows, cases, called, beta, own, firth == 1, count - 1, lrt)[1]
+            variance, height = _fit(rows, cases, called, beta, own, firth == 1, count, lrt)
             if variance == 0 and firth:
                 flags[row] = NOT_ESTIMABLE
             elif variance > 0 and (firth or variance * spread * size < _SEPARATED) and not math.isnan(null):
