@@ -30,6 +30,11 @@ class Categories(NamedTuple):
         """The codes under `known`, to which new names are added."""
         return np.array([known.setdefault(name, len(known)) for name in self.names], np.int32)[self.codes]
 
+    def merged(self) -> Categories:
+        """With one code for each name."""
+        known: dict[str, int] = {}
+        return Categories(self.recoded(known), list(known))
+
     def to_cells(self) -> Cells:
         """Each variant's name, as text."""
         return replace(Cells.of_sites(Kind.TEXT, self.codes.astype(np.int32)), words=Strings.from_objects(self.names))

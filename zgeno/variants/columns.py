@@ -190,8 +190,7 @@ def contigs(ds: xr.Dataset) -> Categories:
             np.where(numbers < 0, schema.MISSING_TEXT, as_text(table.values[np.arange(len(numbers)), numbers]))
         )
     names = [*as_text(table.values), *[schema.MISSING_TEXT] * int(numbers.min(initial=0) < 0)]
-    known: dict[str, int] = {}
-    return Categories(Categories(np.maximum(numbers, -1), names).recoded(known), list(known))
+    return Categories(np.maximum(numbers, -1), names).merged()
 
 
 def _categories(names: Array) -> Categories:

@@ -91,6 +91,12 @@ class Sites:
         words = Strings.join([cells.words, Strings.from_objects([schema.MISSING_TEXT])])
         return replace(cells, values=np.where(cells.values < 0, np.int32(len(cells.words)), cells.values), words=words)
 
+    def integers(self, name: str, variants: Array, missing: int) -> Array:
+        """Positions or lengths."""
+        if name not in self.arrays:
+            return np.full(len(variants), missing)
+        return columns.as_integers(columns.rows_of(self.arrays[name], variants), missing)
+
     def contigs(self, variants: Array) -> Categories:
         codes = columns.rows_of(self.arrays[schema.CONTIG], variants)
         used, codes = (
@@ -118,8 +124,7 @@ class Sites:
             )
             others = len(texts) + written.values[:, 0]
             codes[rows], texts = np.where(sets[others] == sets[codes[rows]], others, codes[rows]), texts + words
-        known: dict[str, int] = {}
-        return Categories(Categories(codes, texts).recoded(known), list(known))
+        return Categories(codes, texts).merged()
 
 
 def distinct_rows(flags: Array) -> tuple[Array, Array]:

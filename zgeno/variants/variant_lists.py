@@ -65,8 +65,7 @@ def site_keys(sites: Sites, variants: Array, names: Collection[str] = KEYS) -> d
         keys[CHROMOSOME] = pa.array(contigs, _TEXT).take(codes)
     stored = sites.arrays.get(schema.POSITION)
     if POSITION in names:
-        positions = np.full(len(variants), -1) if stored is None else columns.rows_of(stored, variants)
-        positions = columns.as_integers(positions)
+        positions = sites.integers(schema.POSITION, variants, schema.MISSING_POSITION)
         keys[POSITION] = pa.array(positions, mask=positions < 0)
     if ID in names:
         keys[ID] = _joined(as_lists(sites.cells(reader, schema.ID, variants)))

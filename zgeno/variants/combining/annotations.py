@@ -15,11 +15,11 @@ from zgeno.kernels import offsets_from
 from zgeno.variants import schema
 from zgeno.variants.batch import Batch, Categories, join_batches
 from zgeno.variants.combining.alignment import Stack, with_rows
-from zgeno.variants.combining.keys import digests_of, is_named, ref_lengths
+from zgeno.variants.combining.keys import digests_of, is_named
 from zgeno.variants.combining.remapping import BY_ALLELE
 from zgeno.variants.counting import AC, AN
 from zgeno.variants.definitions import Definition
-from zgeno.variants.formats.lengths import END
+from zgeno.variants.formats.lengths import END, ref_lengths
 
 _SUM, _GREATEST, _FIRST, _LAST = "sum", "greatest", "first", "last"
 # The sums of AC and AN stand only where a record has no genotypes to count.

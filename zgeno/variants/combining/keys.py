@@ -13,10 +13,11 @@ from zgeno.codecs.strings import Strings
 from zgeno.kernels import Array, kernel, uint64
 from zgeno.store import parallel
 from zgeno.store.arrays import by_chunk
-from zgeno.variants import columns, schema
+from zgeno.variants import schema
 from zgeno.variants.batch import Categories
 from zgeno.variants.combining.alleles import Record, allele_lists
 from zgeno.variants.combining.inputs import Input
+from zgeno.variants.formats.lengths import ref_lengths
 from zgeno.variants.sites import Sites
 from zgeno.variants.sources import SourceReader
 
@@ -56,7 +57,7 @@ def read_keys(own: Input, contigs: dict[str, int]) -> tuple[Keys, list[str]]:
 def _read_range(sites: Sites, plink: bool, bounds: tuple[int, int]) -> tuple[Categories, Array, Array]:
     reader, variants = SourceReader(), np.arange(*bounds)
     contigs, alleles = sites.contigs(variants), sites.cells(reader, schema.ALLELE, variants)
-    positions = _integers(sites, schema.POSITION, variants, schema.MISSING_POSITION)
+    positions = sites.integers(schema.POSITION, variants, schema.MISSING_POSITION)
     unknown = np.array([name in UNKNOWN_CONTIGS[not plink :] for name in contigs.names])
     unplaced = np.flatnonzero((positions <= 0) | unknown[contigs.codes])
     if len(unplaced):
@@ -85,24 +86,13 @@ def place_of(sites: Sites, variant: int) -> str:
     variants = np.array([variant])
     ids = sites.cells(SourceReader(), schema.ID, variants)
     name = f" ({ids.words[ids.values[0, 0]]})" if ids.words and is_named(ids)[0] else ""
-    position = _integers(sites, schema.POSITION, variants, schema.MISSING_POSITION)[0]
+    position = sites.integers(schema.POSITION, variants, schema.MISSING_POSITION)[0]
     return f"{sites.contigs(variants).names[0]}:{position}{name}"
 
 
-def _integers(sites: Sites, name: str, variants: Array, missing: int) -> Array:
-    if name not in sites.arrays:
-        return np.full(len(variants), missing)
-    return columns.as_integers(columns.rows_of(sites.arrays[name], variants), missing)
-
-
 def _spans(sites: Sites, alleles: Cells, variants: Array) -> Array:
-    lengths = _integers(sites, schema.LENGTH, variants, 0)
+    lengths = sites.integers(schema.LENGTH, variants, 0)
     return np.where(lengths > ref_lengths(alleles), lengths, 0)
-
-
-def ref_lengths(alleles: Cells) -> Array:
-    assert alleles.words is not None
-    return np.diff(alleles.words.offsets)[alleles.values[alleles.first[:-1], 0]]
 
 
 def is_named(ids: Cells) -> Array:

@@ -235,8 +235,7 @@ class BcfReader:
                     np.argmax(codes == len(texts)), f"the header declares no FILTER number {min(unknown)}. {DAMAGED}"
                 )
             texts.append(schema.filter_text(self.filters[number] for number in own))
-        known: dict[str, int] = {}
-        return Categories(Categories(codes, texts).recoded(known), list(known))
+        return Categories(codes, texts).merged()
 
 
 def _ids(records: Records, vectors: Vectors) -> Cells:

@@ -15,8 +15,7 @@ _BLOCKS = ("<*>", "<NON_REF>")
 
 def reference_lengths(positions: Array, alleles: Cells, fields: dict[str, Cells]) -> Array:
     """The longest of REF, INFO/END, the SVLEN of a deletion or the like, and the FORMAT/LEN of a gVCF block."""
-    assert alleles.words is not None
-    lengths = np.diff(alleles.words.offsets)[alleles.values[alleles.first[:-1], 0]].astype(float)
+    lengths = ref_lengths(alleles).astype(float)
     for name in fields.keys() & set(SOURCES):
         (variants, places), numbers = fields[name].places(), numbers_in(fields[name])
         if name == END:
@@ -30,6 +29,11 @@ def reference_lengths(positions: Array, alleles: Cells, fields: dict[str, Cells]
             spans = np.fmax.reduce(numbers, axis=1, initial=0) * blocks[variants]
         np.fmax.at(lengths, variants, np.where(spans < 2**62, spans, 0))
     return lengths.astype(np.int64)
+
+
+def ref_lengths(alleles: Cells) -> Array:
+    assert alleles.words is not None
+    return np.diff(alleles.words.offsets)[alleles.values[alleles.first[:-1], 0]]
 
 
 def _matching(alleles: Cells, test: Callable[[str], bool]) -> Array:
