@@ -135,11 +135,10 @@ def peer_figures(job, given):
     runner = measuring.command("bash", "-ec", f"ulimit -t {PEER_CAP}; {job.peer.format(i=given)}")
 
     def whole():
-        spent = used()
         try:
             runner()
         except SystemExit as failure:
-            if used() - spent < PEER_CAP - 0.2:
+            if not re.search("status 137|signal 9", str(failure)):
                 raise RuntimeError(failure) from None
             return Capped
 

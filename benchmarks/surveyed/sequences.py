@@ -14,10 +14,14 @@ import zgeno
 class Texts(Input):
     importer = staticmethod(zgeno.import_sequences)
 
+    @property
+    def suffix(self):
+        return ".fq" if self.shape.fastq else ".fa"
+
     def prepare(self):
         self.ids = [f"r{own}" for own in self.rng.integers(self.shape.count, size=1000)]
         self.kept._made("regions", lambda path: path.write_text("".join(f"{id}:11-110\n" for id in self.ids)))
-        self.shell("samtools faidx input.gz", "bgzip -dc input.gz > input.txt")
+        self.shell(f"samtools faidx {self.file.name}", f"bgzip -dc {self.file.name} > input.txt")
 
     @cached_property
     def bases(self):
