@@ -84,6 +84,16 @@ def test_covariates_in_a_file_of_their_own(command, ds, file, named, meant):
     np.testing.assert_allclose(pd.read_csv("scan.t0.tsv", sep="\t").beta, expected, rtol=1e-6)
 
 
+def test_positions_with_units_and_a_path_of_samples(ds):
+    ds = ds.assign_coords(variant_position=("variants", 500_000 * np.arange(1, 61)))
+    Path("keep.txt").write_text(f"{ds.sample_id.values[4]}\n")
+    part = zgeno.select(ds, regions="1:1.5Mb-2500kb", samples=Path("keep.txt"))
+    assert part.variant_position.values.tolist() == [1_500_000, 2_000_000, 2_500_000]
+    assert part.sample_id.values.tolist() == [ds.sample_id.values[4]]
+    with pytest.raises(zgeno.InputError, match="unit only at its end"):
+        zgeno.select(ds, regions="1:2-3Mb")
+
+
 def test_kinship_markers_take_the_list_from_prune(command, ds):
     command("prune c.zarr --r2 0.05 -o pruned.tsv")
     listed, masked = (zgeno.gwas(ds, "t0", kinship_markers=own) for own in ("pruned.tsv", zgeno.prune(ds, 0.05)))

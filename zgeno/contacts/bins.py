@@ -12,6 +12,7 @@ import numpy as np
 from zgeno.contacts import schema
 from zgeno.errors import InputError, examples, unknown_name
 from zgeno.kernels import Array, offsets_from
+from zgeno.store.words import basepairs
 
 Region: TypeAlias = str | tuple[str, int | None, int | None] | slice | range | None
 
@@ -124,6 +125,6 @@ class Bins:
             )
         return (
             name if name in self.numbers else name.strip(),
-            schema.basepairs(start, f"The start of {region!r}"),
-            schema.basepairs(end, f"The end of {region!r}") if end.strip() else None,
+            basepairs(start, f"The start of {region!r}"),
+            basepairs(end, f"The end of {region!r}") if end.strip() else None,
         )

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from decimal import Decimal
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from zgeno.errors import InputError
+from zgeno.store.words import basepairs
 
 if TYPE_CHECKING:
     from zgeno.store.reading import Store
@@ -49,7 +49,6 @@ EXPORTS = {
 }
 _TEXTS = "pairs", "coo", "bg2"
 _ALIASES = {"mcool": "cool", "bedgraph2": "bg2"}
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
 
 
 def import_format(name: str, format: str | None = None) -> str | None:
@@ -69,14 +68,6 @@ def split_group(url: str) -> tuple[str, str]:
     """A file, and the HDF5 group that follows it in cooler's `FILE::GROUP`."""
     found = re.fullmatch(r"(.*\.[a-z]?cool)::(.*)", url, re.IGNORECASE)
     return (found[1], found[2]) if found else (url, "")
-
-
-def basepairs(text: object, what: str) -> int:
-    """A whole number, which may be written as 2,500,000 or 2.5Mb."""
-    found = re.fullmatch(r"(\d{1,20}(?:\.\d{0,20})?) *([kmg]?)(?:bp?)?", str(text).strip().lower().replace(",", ""))
-    if not found or (number := Decimal(found[1]) * _UNITS[found[2]]) % 1:
-        raise InputError(f"{what} is {str(text)!r}, but must be a whole number such as 10000, 10,000 or 10kb.")
-    return int(number)
 
 
 def parse_resolutions(given: object) -> list[int]:

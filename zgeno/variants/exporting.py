@@ -180,7 +180,7 @@ def _format_of(url: str, format: str | None) -> str:
             return name
     raise InputError(
         f"The name {redact(url)} does not tell a format. End it in .vcf, .vcf.gz, .bcf, .bed, .pgen or .bimbam, "
-        "or say which with --format."
+        "or say which with --format. `zgeno copy` writes a store."
     )
 
 

@@ -17,6 +17,7 @@ from zgeno.kernels import Array
 from zgeno.store.arrays import read_array
 from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.store.tables import read_lines
+from zgeno.store.words import basepairs
 from zgeno.variants import columns, schema
 from zgeno.variants.views import view_of
 
@@ -26,7 +27,6 @@ Interval: TypeAlias = tuple[str, int, int]  # 1-based and inclusive
 _FIRST, _LAST = -(1 << 62), 1 << 62  # a whole contig includes its markers of no known position
 _PLACE = (schema.CONTIG, schema.POSITION, schema.LENGTH)
 _BED = (".bed", ".bed.gz", ".bed.bgz")
-_SPAN = re.compile(r"(\d{1,18})(?:(-)(\d{1,18})?)?")
 _THOUSANDS = re.compile(r"\d{3}(-\d{0,3})?")
 _COLUMN_NAMES = (
     ("chrom", "chromosome", "contig", "chr", "#chrom"),
@@ -134,10 +134,14 @@ def _parse(text: str, names: Collection[str]) -> Interval:
     name = name[1:-1] if name.startswith("{") and name.endswith("}") else name
     if not span:
         return name, _FIRST, _LAST
-    match = _SPAN.fullmatch(span)
-    start, end = (
-        (int(match[1]), int(match[3]) if match[3] else _LAST if match[2] else int(match[1])) if match else (1, 0)
-    )
+    first, dash, last = span.partition("-")
+    try:
+        start = min(basepairs(first, "The start"), _LAST)
+        end = min(basepairs(last, "The end"), _LAST) if last else _LAST if dash else start
+    except InputError:
+        start, end = 1, 0
+    if first.isdecimal() and start > 1 and last[-1:].isalpha():
+        raise InputError(f"The region {text!r} has a unit only at its end. Give both positions one, as in 30Mb-40Mb.")
     if end < start:
         raise InputError(f"The region {text!r} is not CONTIG, CONTIG:POSITION or CONTIG:START-END with START <= END.")
     return name, start, end

@@ -15,7 +15,7 @@ import xarray as xr
 from zgeno.errors import InputError, examples, unknown_name
 from zgeno.kernels import Array
 from zgeno.store import parallel
-from zgeno.store.locations import StorageOptions
+from zgeno.store.locations import Location, StorageOptions
 from zgeno.variants import columns
 from zgeno.variants.batch import require_distinct
 from zgeno.variants.conditions import parse_conditions
@@ -26,6 +26,7 @@ from zgeno.variants.hardy_weinberg import Panel
 from zgeno.variants.masking import mask_calls, report_masked
 from zgeno.variants.pedigrees import Pedigree
 from zgeno.variants.regions import Regions, variants_in
+from zgeno.variants.sample_tables import listed_samples
 from zgeno.variants.schema import GENOTYPE, SAMPLES, VARIANTS
 from zgeno.variants.site_filters import Listed, Names, SiteFilters, listed_types
 from zgeno.variants.variant_lists import listed_variants
@@ -70,7 +71,7 @@ def select(
         Keep variants that overlap these: strings such as ``"20"``, ``"20:1000"`` or ``"20:1000-2000"`` (1-based,
         inclusive), the path of a BED file, or a DataFrame of ``chrom``, ``start`` and ``end`` (0-based, as BED).
     samples
-        Names or indices, kept in the order given, or a boolean mask.
+        Names, indices or the ``Path`` of a list, kept in the order given; or a boolean mask.
     variants
         A boolean mask over the variants of `ds`, their indices, or a table of them (a path or a DataFrame) such as
         ``zgeno prune`` and ``zgeno qc`` write, where a ``^`` before the path leaves them out. They keep their order.
@@ -129,6 +130,8 @@ def select(
     sizes, conditions = columns.genotypes(ds).sizes, list(parse_conditions(ds, () if where is None else where))
     on_sites, on_samples = ([own for own in conditions if own.dim == dim] for dim in (VARIANTS, SAMPLES))
     indices, dropped = {}, {dim: Counter[str]() for dim in (VARIANTS, SAMPLES)}
+    if isinstance(samples, os.PathLike):
+        samples = listed_samples(ds, Location.of(samples, storage_options))
     if samples is not None:
         indices[SAMPLES] = sample_indices(ds, samples)
         dropped[SAMPLES]["not selected"] = sizes[SAMPLES] - len(indices[SAMPLES])

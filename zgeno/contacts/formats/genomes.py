@@ -14,6 +14,7 @@ from zgeno.contacts.levels import Column, weight_attrs
 from zgeno.errors import InputError, unknown_name
 from zgeno.kernels import Array
 from zgeno.store.locations import Location, StorageOptions
+from zgeno.store.words import basepairs
 
 
 def _records(source: Any, numeric: list[int], storage_options: StorageOptions) -> tuple[list[str], Records]:
@@ -31,7 +32,7 @@ def _records(source: Any, numeric: list[int], storage_options: StorageOptions) -
 def read_sizes(source: Any, storage_options: StorageOptions) -> dict[str, int]:
     """From a mapping, a Series, or a file whose first two columns are names and lengths, such as a .fai."""
     if not isinstance(source, str | os.PathLike):
-        return {str(name): schema.basepairs(size, f"The length of {name}") for name, size in dict(source).items()}
+        return {str(name): basepairs(size, f"The length of {name}") for name, size in dict(source).items()}
     _, records = _records(source, [1], storage_options)
     names, lengths = np.array(records.words(0).to_pylist(), object), records.integers(1)
     records.refuse(lengths <= 0, "the length of {} is {}, but must be positive.", 0, 1)

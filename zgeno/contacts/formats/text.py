@@ -26,7 +26,7 @@ from zgeno.kernels import Array
 from zgeno.store import parallel
 from zgeno.store.grids import HEAD_ROWS
 from zgeno.store.lines import TextFile
-from zgeno.store.words import simplified
+from zgeno.store.words import basepairs, simplified
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ def open_text(file: TextFile, format: str, options: Options) -> Source:
     sizes = [value.rsplit(None, 1) for key, value in said if key.lower() == "chromsize" and len(value.split()) > 1]
     own_sizes: dict[str, int] = {}
     for name, size in sizes if not (options.sizes or options.bins) else ():
-        length = schema.basepairs(size, f"In {file.name}, the length of {name}")
+        length = basepairs(size, f"In {file.name}, the length of {name}")
         if own_sizes.setdefault(name, length) != length:
             raise InputError(f"The header of {file.name} gives {name} two lengths. Mend it, or give --chrom-sizes.")
     bins = options.genome(file.name, own_sizes)
