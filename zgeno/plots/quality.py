@@ -71,6 +71,7 @@ def _histogram(values: Any, title: str, what: str, limit: float | None = None) -
     axes.set(yscale="log", ylim=(0.5, max(10, 1.5 * counts.max())))
     axes.yaxis.set_major_formatter("{x:,.0f}")  # powers of ten would be typeset, which takes most of a plot's time
     axes.minorticks_off()
+    axes.locator_params(axis="x", nbins=5)
     if limit is not None:
         axes.axvline(limit, color=ALERT, linestyle="--", linewidth=1, label="Threshold")
         axes.legend(frameon=False)
@@ -84,7 +85,7 @@ def _scatter(axes: Axes, x: Array, y: Array, flagged: Array, names: Array) -> No
     axes.plot(x[~flagged], y[~flagged], "o", color=DARK, alpha=0.5, markersize=size, markeredgewidth=0)
     axes.plot(x[flagged], y[flagged], "o", color=ALERT, markersize=size, markeredgewidth=0)
     axes.ticklabel_format(useOffset=False)
-    axes.locator_params(axis="x", nbins=5)
+    axes.locator_params(axis="x", nbins=5, integer=x.dtype.kind == "i")
     axes.margins(0.08)
     # In shares of the axes. A name is left out where it would cover another.
     places = np.column_stack([(own - own.min()) / (np.ptp(own) or 1) for own in (x, y)])

@@ -74,8 +74,8 @@ def project(
     pcs = read_components(pcs, storage_options) if isinstance(pcs, str | os.PathLike) else pcs
     if not isinstance(pcs, xr.Dataset) or "loadings" not in pcs:
         raise InputError("Projection needs a result of pca or pc_air with its loadings, or the prefix of their files.")
-    if not columns.genotypes(ds).sizes[SAMPLES]:
-        raise InputError("The dataset has no samples to project.")
+    if empty := [dim for dim in (SAMPLES, VARIANTS) if not columns.genotypes(ds).sizes[dim]]:
+        raise InputError(f"The dataset has no {empty[0]} to project.")
     evidence, dropped = Evidence.of(ds, use), Counter[str]()
     saved = pd.DataFrame({name: pcs[name].values for name in SITE_COLUMNS})
     variants, rows, swapped, remark = match(saved, ds, dropped)

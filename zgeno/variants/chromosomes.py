@@ -47,11 +47,11 @@ def variant_kinds(ds: xr.Dataset, autosomes: int | None, par: str | None = None)
     by_contig = contig_kinds(ds, contigs.names, autosomes)
     kinds, word = by_contig[contigs.codes], (par or "").lower()
     on_x, assembly = kinds == X, _ASSEMBLIES.get(_OTHER_NAMES.get(word, word))
+    if par and not (assembly or word == _NO_REGIONS or ":" in word):
+        raise unknown_name("assembly", par, [*_ASSEMBLIES, *_OTHER_NAMES, _NO_REGIONS])
     if word == _NO_REGIONS or not on_x.any():
         return kinds
     if par and not assembly:
-        if ":" not in word:
-            raise unknown_name("assembly", par, [*_ASSEMBLIES, *_OTHER_NAMES, _NO_REGIONS])
         shared = np.zeros(len(kinds), bool)
         shared[variants_in(ds, par)] = True
     elif assembly := assembly or _assembly_of(ds, np.array(contigs.names, object)[by_contig == X]):

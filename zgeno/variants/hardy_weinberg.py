@@ -40,7 +40,7 @@ class Panel:
         par: str | None = None,
     ) -> Panel:
         kinds, sex, founders = None, pedigree.sex, pedigree.founders
-        if contig_kinds(ds, Sites.of(ds).contig_names, autosomes).any():
+        if par or contig_kinds(ds, Sites.of(ds).contig_names, autosomes).any():
             kinds = variant_kinds(ds, autosomes, par)
             sex = pedigree.working_sex(call_parts(ds, np.flatnonzero(kinds == X), say=False))
         if nonfounders or not founders.any():
