@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zgeno.errors import InputError, unknown_name
-from zgeno.kernels import Array, bare_kernel, offsets_from
+from zgeno.kernels import Array, bare_kernel, gather_runs, offsets_from
 from zgeno.store.extras import optional_module
 
 HEAD_ROWS = 200  # in which the separator and the header are looked for
@@ -40,9 +40,12 @@ class Grid:
         return list(self.cells[self.first[number] : self.first[number + 1]].to_pylist())
 
     def column(self, rows: Array, place: int) -> pa.LargeStringArray:
-        """Null in the rows that end before it."""
-        indices = self.first[rows] + place
-        return self.cells.take(pa.array(indices, mask=indices >= self.first[rows + 1]))
+        """Empty in the rows that end before it. Arrow's `take` is half as fast on cells that lie so far apart."""
+        _, ends, text = self.cells.buffers()
+        offsets, indices, stops = np.frombuffer(ends, np.int64), self.first[rows] + place, self.first[1:][rows]
+        bounds = offsets[np.minimum(indices, stops)], offsets[np.minimum(indices + 1, stops)]
+        data, offsets = gather_runs(np.frombuffer(text, np.uint8), *bounds)
+        return pa.LargeStringArray.from_buffers(len(rows), pa.py_buffer(offsets), pa.py_buffer(data))
 
     def usual_width(self) -> int:
         widths = Counter(self.widths[:HEAD_ROWS].tolist())
@@ -55,9 +58,10 @@ def split_text(text: bytes, separator: str | None = None) -> Grid:
         stop = text.find(b"\n", _HEAD_BYTES + text.rfind(b"\n##", 0, 16 * _HEAD_BYTES) + 1)
         head = text if stop < 0 else text[:stop]
         separator = max(_SEPARATORS, key=lambda own: _regularity(split_text(head, own)))
-    source, breaks = np.frombuffer(text, np.uint8), text.count(b"\n") + (b"\r" in text and text.count(b"\r")) + 2
+    source = np.frombuffer(text, np.uint8)
+    breaks = _count(source, _NEWLINE, _RETURN) + 2
     # The offsets' pages are touched only as far as there are cells.
-    offsets = np.zeros(text.count(separator.encode()) + (separator == " " and text.count(b"\t")) + breaks, np.int64)
+    offsets = np.zeros(_count(source, ord(separator), _TAB) + breaks, np.int64)
     data, first, lines = np.empty(len(text), np.uint8), np.zeros(breaks, np.int64), np.empty(breaks, np.int64)
     rows = _split(source, ord(separator), data, offsets, first, lines)
     cells = pa.LargeStringArray.from_buffers(int(first[rows]), pa.py_buffer(offsets), pa.py_buffer(data))
@@ -99,6 +103,14 @@ def _as_typed(value: object) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
     return value.isoformat() if isinstance(value, date) else str(value).strip()
+
+
+@bare_kernel
+def _count(text: Array, one: int, other: int) -> int:
+    count = 0
+    for at in range(text.size):
+        count += (text[at] == np.uint8(one)) | (text[at] == np.uint8(other))
+    return count
 
 
 @bare_kernel
