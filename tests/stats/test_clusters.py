@@ -28,6 +28,7 @@ from zgeno.stats import crews
 from zgeno.stats.association.mixed_model import MixedModel
 from zgeno.stats.products import CrossGram, Gram
 from zgeno.store import parallel
+from zgeno.store.cluster import Job
 from zgeno.variants import schema
 
 CALLS = calls_of("missing", 250, 300)
@@ -166,7 +167,7 @@ def _occupy(folder, items):
 
 def test_a_lane_that_lands_on_a_full_worker_waits(client, tmp_path):
     limit_memory(client, 2000, 2000)
-    with parallel.Job.on_cluster() as job:
+    with Job.on_cluster() as job:
         worker = job.workers()[0]
         assert all(job.fetch(job.lanes(partial(_occupy, tmp_path), range(2), [worker] * 2, memory=1000)))
 

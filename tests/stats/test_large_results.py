@@ -13,8 +13,7 @@ from tests import twins
 from tests.zoo import calls_of, dataset_of
 from zgeno.cli.main import run
 from zgeno.reports import files
-from zgeno.stats import plans, tiling
-from zgeno.store import parallel
+from zgeno.stats import crews, plans, tiling
 from zgeno.variants.parts import parts_of
 from zgeno.variants.views import view_of
 
@@ -25,7 +24,7 @@ METHODS = ("gcta", "patterson", "centered", "standardized")
 def cramped(monkeypatch):
     """Room for one matrix of 61 samples but not for its sums, and chunks of 7 samples at most."""
     monkeypatch.setattr(tiling, "MOST_CHUNK", 7)
-    return lambda matrices=1.4: monkeypatch.setattr(parallel, "machine_memory", lambda: matrices * 8 * 61**2)
+    return lambda matrices=1.4: monkeypatch.setattr(crews, "machine_memory", lambda: matrices * 8 * 61**2)
 
 
 @pytest.mark.parametrize("kind", ["phased", "missing", "mixed_ploidy"])

@@ -10,7 +10,7 @@ from tests import twins
 from tests.stats.pedigrees import admixed_families
 from tests.zoo import calls_of, dataset_of
 from zgeno import InputError
-from zgeno.stats import relatives, sharing, tiling
+from zgeno.stats import crews, relatives, sharing, tiling
 from zgeno.stats.unrelated import independent_set
 from zgeno.store import parallel
 
@@ -38,7 +38,7 @@ def shared(calls, method):
 def cramped(monkeypatch):
     def shrink():
         monkeypatch.setattr(tiling, "MOST_CHUNK", 9)
-        monkeypatch.setattr(parallel, "machine_memory", lambda: 4.4 * 8 * 45**2)
+        monkeypatch.setattr(crews, "machine_memory", lambda: 4.4 * 8 * 45**2)
         monkeypatch.setattr(parallel, "worker_count", lambda: 1)
         monkeypatch.setattr(relatives, "TILE_BYTES", 20_000)
 

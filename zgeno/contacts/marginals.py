@@ -13,6 +13,9 @@ import numpy as np
 from zgeno.contacts.stored import Matrix, Rows
 from zgeno.kernels import Array, summing_kernel, uint64
 from zgeno.store import parallel
+from zgeno.store.cluster import Job, seats
+from zgeno.store.machine import machine_memory
+from zgeno.store.progress import while_wanted
 
 BAND_PIXELS = 1 << 20
 HELD_BYTES = 1 << 31  # without a cluster. A job may be allowed far less memory than its machine has
@@ -53,7 +56,7 @@ class _Reader:
 
     def multiply(self, weights: Array, is_binary: bool, held: _Held) -> Array:
         both = np.column_stack([weights, np.zeros_like(weights)])
-        for band, found in parallel.while_wanted(held):
+        for band, found in while_wanted(held):
             _multiply(*(found or self.read(band)), band.start, is_binary, both)
         return both[:, 1] * weights
 
@@ -62,17 +65,17 @@ class _Reader:
 def marginals_of(matrix: Matrix, ignore_diags: int, cis_only: bool) -> Iterator[Marginals]:
     """As in cooler, a pixel of a matrix that is not symmetric adds to both its row's sum and its column's."""
     reader, bands = _Reader(matrix, ignore_diags, cis_only), matrix.bands(BAND_PIXELS)
-    if not (job := parallel.Job.on_cluster()):
+    if not (job := Job.on_cluster()):
         lanes = min(parallel.worker_count(), len(bands))
         held = parallel.run_in_lanes(
-            partial(reader.hold, min(HELD_BYTES, parallel.machine_memory() / 4) / lanes), bands, "Reading"
+            partial(reader.hold, min(HELD_BYTES, machine_memory() / 4) / lanes), bands, "Reading"
         )
         yield lambda *given: np.sum(parallel.run(partial(reader.multiply, *given), held), 0)
         return
     with job:
-        seats = parallel.seats(job.workers())[: len(bands)]
-        room = min(seat.memory / 2 / seats.count(seat) for seat in seats)
-        placed = list(zip(job.lanes(partial(reader.hold, room), bands, seats), seats, strict=True))
+        places = seats(job.workers())[: len(bands)]
+        room = min(seat.memory / 2 / places.count(seat) for seat in places)
+        placed = list(zip(job.lanes(partial(reader.hold, room), bands, places), places, strict=True))
         yield lambda *given: np.sum(
             job.fetch([job.call(partial(reader.multiply, *given), own, worker=seat) for own, seat in placed]), 0
         )

@@ -19,6 +19,7 @@ from zgeno.store import fetching, parallel
 from zgeno.store.claims import fingerprint
 from zgeno.store.locations import Location
 from zgeno.store.manifest import Entry
+from zgeno.store.progress import while_wanted
 from zgeno.store.receipts import Finished
 from zgeno.store.writing import Draft
 
@@ -107,7 +108,7 @@ def sort_into_runs(scratch: Draft, batches: Iterable[Pixels]) -> list[Run]:
     runs: list[Run] = []
     held: list[Pixels] = []
     size = 0
-    for batch in chain(parallel.while_wanted(batches), [None]):
+    for batch in chain(while_wanted(batches), [None]):
         if batch is not None:
             held.append(batch)
             size += len(batch.keys)

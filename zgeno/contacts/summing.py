@@ -20,6 +20,7 @@ from zgeno.errors import InputError
 from zgeno.kernels import Array, kernel
 from zgeno.store import parallel
 from zgeno.store.locations import Location, StorageOptions, Url
+from zgeno.store.progress import while_wanted
 from zgeno.store.reading import Store, open_store
 from zgeno.store.updating import update_store
 from zgeno.store.writing import Draft, create_store
@@ -202,7 +203,7 @@ def _sum_band(scratch: Draft, parts: list[Matrix], bits: int, mapping: Array | N
                 _coarsen(found.offsets, found.columns, numbers, mapping, bits, matrix.level.symmetric, keys)
                 yield Pixels(keys, values).take(keys >= 0).summed()
 
-    steps = ([own for matrix in parts for own in pixels_of(matrix, rows)] for rows in parallel.while_wanted(band))
+    steps = ([own for matrix in parts for own in pixels_of(matrix, rows)] for rows in while_wanted(band))
     return runs.write_run(scratch, (Pixels.joined(own).summed() for own in steps))
 
 

@@ -25,6 +25,7 @@ from zgeno.store.manifest import Entry
 from zgeno.store.metadata import ArraySpec, Encoding
 from zgeno.store.offsets import offsets_spec
 from zgeno.store.profiles import COMPACT, PORTABLE, Profile
+from zgeno.store.progress import while_wanted
 from zgeno.store.reading import Store
 from zgeno.store.receipts import Finished
 from zgeno.store.writing import Draft, describe
@@ -178,7 +179,7 @@ def _write_shard(
     stop = min(start + size * specs[0].shard, specs[0].shape[0])
     chunks: list[list[bytes | None]] = [[] for _ in specs]
     starts, total, done, last, listed = [], 0, 0, -1, []
-    for found in parallel.while_wanted(sorted_runs.read_in_order(runs, start, stop, size * _STEP_CHUNKS)):
+    for found in while_wanted(sorted_runs.read_in_order(runs, start, stop, size * _STEP_CHUNKS)):
         rows, columns = found.places(bits)
         values = [own.astype(t) if t.kind == "f" else own for own, t in zip(found.values, dtypes, strict=True)]
         for spec, own, coded in zip(specs, values, chunks, strict=True):

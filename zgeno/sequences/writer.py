@@ -18,6 +18,7 @@ from zgeno.store.arrays import encode_plain
 from zgeno.store.carrying import carry
 from zgeno.store.manifest import Entry
 from zgeno.store.metadata import ArraySpec, Encoding
+from zgeno.store.progress import while_wanted
 from zgeno.store.reading import Store
 from zgeno.store.receipts import Finished
 from zgeno.store.writing import Draft, describe
@@ -90,7 +91,7 @@ def _put(draft: Draft, level: int, shard: _Shard) -> Iterator[Entry]:
 
 def _write_shard(draft: Draft, level: int, shard: _Shard) -> Finished:
     spec, number, values = shard
-    starts = parallel.while_wanted(range(0, len(values), spec.chunks[0]))
+    starts = while_wanted(range(0, len(values), spec.chunks[0]))
     chunks = [_encode(spec, values[start : start + spec.chunks[0]], level) for start in starts]
     return [draft.put_shard(spec, number, chunks) if spec.shard else draft.put_chunk(spec.path, [0], chunks[0])], None
 

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from zgeno.errors import InputError
 from zgeno.store import parallel
+from zgeno.store.cluster import Job, Worker, seats
+from zgeno.store.machine import limit_blas, machine_memory
 
 Held: TypeAlias = Any  # a value in this process, or the future of one on a cluster
 
@@ -36,7 +38,7 @@ class Crew:
 
     def memory(self) -> float:
         """The bytes of the largest worker."""
-        return parallel.machine_memory()
+        return machine_memory()
 
     def memory_of_a_thread(self, taken: float = 0) -> float:
         """The bytes that any task may count on while all threads work, and this process holds `taken` more."""
@@ -74,7 +76,7 @@ class Crew:
 
     def summed(self, function: Callable[[Any], Any], held: list[Held]) -> Any:
         """The sum of `function` of each lane's result, worked out where that lies. They are left as they are."""
-        with parallel.limit_blas(1):
+        with limit_blas(1):
             return reduce(add, parallel.run(function, held))
 
     def call(self, function: Callable[..., Any], *held: Held) -> Held:
@@ -90,7 +92,7 @@ class ClusterCrew(Crew):
 
     place = "the largest worker can spare"
 
-    def __init__(self, job: parallel.Job, workers: list[parallel.Worker]) -> None:
+    def __init__(self, job: Job, workers: list[Worker]) -> None:
         self._job, self._workers = job, workers
         self._label: str | None = None
 
@@ -138,23 +140,23 @@ class ClusterCrew(Crew):
     def fetch(self, held: list[Held]) -> list[Any]:
         return self._job.fetch(held, self._label)
 
-    def _able(self, need: Need) -> list[parallel.Worker]:
+    def _able(self, need: Need) -> list[Worker]:
         least = min(need.shared + self.each(need), self.memory())
         return [worker for worker in self._workers if worker.memory >= least]
 
-    def _places(self, need: Need, items: int) -> list[parallel.Worker]:
+    def _places(self, need: Need, items: int) -> list[Worker]:
         each = max(1, self.each(need))
         workers = [
             worker._replace(threads=max(1, int(min(worker.threads, (worker.memory - need.shared) // each))))
             for worker in self._able(need)
         ]
-        return parallel.seats(workers)[: max(1, items)]
+        return seats(workers)[: max(1, items)]
 
 
 @contextmanager
 def hire() -> Iterator[Crew]:
     """All workers of the active cluster, or else this process."""
-    if job := parallel.Job.on_cluster():
+    if job := Job.on_cluster():
         with job:
             yield ClusterCrew(job, job.workers())
     else:

@@ -19,6 +19,7 @@ from zgeno.stats.plans import MarkerPlan, Scaling, dosages_in, mark_called
 from zgeno.stats.products import add_combination, project
 from zgeno.stats.ternary import Ternary, are_whole
 from zgeno.store import parallel
+from zgeno.store.progress import progress_bar, while_wanted
 from zgeno.variants.dosages import Dosages
 from zgeno.variants.evidence import MarkerPart
 
@@ -48,7 +49,7 @@ def iterated(crew: Crew, plan: MarkerPlan, count: int, tolerance: float) -> tupl
     trace, markers, called, dropped = (sum(own[1:], own[0]) for own in zip(*tallies, strict=True))
     plan.report(markers, dropped)
     dtype = np.float32 if tolerance >= SINGLE_FROM else np.float64
-    with parallel.progress_bar("PCA", None):
+    with progress_bar("PCA", None):
         values, vectors, passes = leading_eigenpairs(
             lambda block: crew.summed(methodcaller("times", block, dtype), shares), plan.samples, count, tolerance
         )
@@ -169,8 +170,8 @@ class _Share:
                     yield make(variants, dosages, chosen, scale)
 
     def _slabs(self) -> Iterator[_Slab]:
-        yield from parallel.while_wanted(self._held)
-        yield from _streamed(self._scaling, parallel.while_wanted(self._unheld))
+        yield from while_wanted(self._held)
+        yield from _streamed(self._scaling, while_wanted(self._unheld))
 
     def times(self, vectors: Array, dtype: type) -> Array:
         """The unscaled covariance of these markers times some vectors."""

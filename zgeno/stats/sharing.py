@@ -19,6 +19,7 @@ from zgeno.stats.plans import MarkerPlan
 from zgeno.stats.products import mirror
 from zgeno.stats.sums import KINSHIP, Estimator, Sums, Tile
 from zgeno.store import parallel
+from zgeno.store.progress import while_wanted
 from zgeno.variants.dosages import Dosages
 from zgeno.variants.evidence import call_parts
 from zgeno.variants.filters import Thresholds, drop
@@ -71,7 +72,7 @@ class Sharing(Estimator):
         samples = np.union1d(tile.columns, tile.rows)
         sums = Counts(self, len(samples), tile, survey)
         parts = call_parts(narrow(ds, {SAMPLES: samples}), variants, say=False)
-        for own, markers in _markers_in(parallel.while_wanted(parts)):
+        for own, markers in _markers_in(while_wanted(parts)):
             sums.add(markers, np.ones(len(own), bool))
         sums.dropped = survey.dropped
         return sums

@@ -16,6 +16,7 @@ from zgeno.errors import InputError
 from zgeno.kernels import Array, offsets_from
 from zgeno.stats.planes import Planes, passing_planes
 from zgeno.store import parallel
+from zgeno.store.progress import while_wanted
 from zgeno.variants import columns
 from zgeno.variants.evidence import CALLS, Evidence
 from zgeno.variants.filters import Thresholds
@@ -76,7 +77,7 @@ class Stretch:
 
     def _as_stored(self, loci: Array, thresholds: Thresholds, dropped: Counter[str]) -> Iterator[tuple[Array, Planes]]:
         start = 0
-        for part in parallel.while_wanted(self.parts):
+        for part in while_wanted(self.parts):
             for variants, block in part.blocks():
                 for kept, planes in passing_planes(block, thresholds, dropped):
                     yield np.stack([variants[kept], loci[start + kept]]), planes

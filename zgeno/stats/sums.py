@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from zgeno.kernels import Array
 from zgeno.stats.crews import Crew, Need
 from zgeno.stats.plans import MarkerPlan
-from zgeno.store import parallel
+from zgeno.store.progress import while_wanted
 
 KINSHIP = "kinship"
 
@@ -78,4 +78,4 @@ def conclude(use: Use, sums: Sums) -> Outcome:
 
 
 def _over_all(estimator: Estimator, samples: int, parts: list[Any], tile: Tile) -> Sums:
-    return estimator.sums(samples, tile, parallel.while_wanted(parts))
+    return estimator.sums(samples, tile, while_wanted(parts))

@@ -16,6 +16,7 @@ from zgeno.stats.crews import Crew
 from zgeno.stats.plans import MarkerPlan
 from zgeno.stats.sums import Estimator, Outcome, Sums, Tile, Use, conclude
 from zgeno.store import parallel
+from zgeno.store.machine import limit_blas
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ def with_each_tile(
     `task` takes the function that does that and a tile, and need not call it if it knows the outcome.
     """
     summing = estimator.by_tile(plan, tiling.tiles())
-    with parallel.limit_blas(1):
+    with limit_blas(1):
         outcomes = parallel.run(partial(task, partial(_compute, summing, use)), tiling.tiles(), "Kinship")
     plan.report(*outcomes[0][1:])
     return [outcome[0] for outcome in outcomes], outcomes[0][1]
@@ -72,7 +73,7 @@ def assemble(plan: MarkerPlan, estimator: Estimator, tiling: Tiling) -> tuple[di
     """The matrices in this process, filled as the tiles arrive, and the number of markers."""
     matrices, tiles = {name: np.empty((plan.samples, plan.samples)) for name in estimator.names}, tiling.tiles()
     deliver = partial(_deliver, estimator.by_tile(plan, tiles))
-    with parallel.limit_blas(1):
+    with limit_blas(1):
         for outcome in parallel.in_order(deliver, tiles, "Kinship", 1):
             placed, markers, dropped = outcome
             if not markers:
