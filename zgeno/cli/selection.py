@@ -79,7 +79,7 @@ class Selection:
 
     def places(self, runtime: Runtime) -> dict[str, Any]:
         """The regions, IDs and list of variants, as `select` takes them."""
-        from zgeno.store.tables import read_names
+        from zgeno.store.texts import read_names
         from zgeno.variants.regions import read_regions
 
         if self.regions and self.regions_file:

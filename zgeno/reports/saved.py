@@ -18,8 +18,8 @@ from zgeno.errors import InputError, unknown_name
 from zgeno.reports.files import windows
 from zgeno.store.locations import Location, StorageOptions
 from zgeno.store.outputs import Outputs
-from zgeno.store.tables import read_lines, read_table
-from zgeno.store.texts import read_npy
+from zgeno.store.tables import read_table
+from zgeno.store.texts import read_lines, read_npy
 
 
 def read_value(url: str, missing: Collection[str], storage_options: StorageOptions) -> Any:

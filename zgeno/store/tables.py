@@ -118,25 +118,6 @@ def read_table(
     return _from_grid(split_text(data), file.name, wanted, ids)
 
 
-def read_lines(file: Location) -> list[str]:
-    """The lines of a UTF-8 text."""
-    return re.split(r"\r*\n|\r", decoded(read_bytes(file), file.name))
-
-
-def read_names(file: Location) -> list[str]:
-    """A file of one name on each line. A spreadsheet may have quoted it, or added empty columns."""
-    names = []
-    for number, line in enumerate(read_lines(file), 1):
-        name = line.strip("\t;, \N{NO-BREAK SPACE}")
-        if "\t" in name:
-            raise InputError(
-                f"{file.name}, line {number}: {name[:60]!r} has several columns. Give one name on each line."
-            )
-        if name := name[1:-1] if len(name) > 1 and name[0] == name[-1] == '"' else name:
-            names.append(name)
-    return names
-
-
 def find_column(names: Collection[str], wanted: str, owner: str) -> int | None:
     """The index of the column of that name, or failing that, of that name in another letter case."""
     for matches in (lambda name: name == wanted, lambda name: name.casefold() == wanted.casefold()):

@@ -1,6 +1,7 @@
 """Inputs that are read whole, such as tables and lists, and their bytes as text."""
 
 import io
+import re
 from contextlib import closing
 
 import numpy as np
@@ -41,3 +42,22 @@ def read_npy(file: Location) -> Array:
         return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
     except (ValueError, MemoryError) as error:
         raise InputError(f"{file.name} is not a NumPy array that can be read: {error}") from None
+
+
+def read_lines(file: Location) -> list[str]:
+    """The lines of a UTF-8 text."""
+    return re.split(r"\r*\n|\r", decoded(read_bytes(file), file.name))
+
+
+def read_names(file: Location) -> list[str]:
+    """A file of one name on each line. A spreadsheet may have quoted it, or added empty columns."""
+    names = []
+    for number, line in enumerate(read_lines(file), 1):
+        name = line.strip("\t;, \N{NO-BREAK SPACE}")
+        if "\t" in name:
+            raise InputError(
+                f"{file.name}, line {number}: {name[:60]!r} has several columns. Give one name on each line."
+            )
+        if name := name[1:-1] if len(name) > 1 and name[0] == name[-1] == '"' else name:
+            names.append(name)
+    return names

@@ -16,7 +16,7 @@ from zgeno.errors import InputError, unknown_name
 from zgeno.kernels import Array
 from zgeno.store.arrays import read_array
 from zgeno.store.locations import Location, StorageOptions, Url
-from zgeno.store.tables import read_lines
+from zgeno.store.texts import read_lines
 from zgeno.store.words import basepairs
 from zgeno.variants import columns, schema
 from zgeno.variants.views import view_of

@@ -19,7 +19,7 @@ from zgeno.kernels import Array
 from zgeno.store import parallel
 from zgeno.store.arrays import by_chunk
 from zgeno.store.locations import Location, StorageOptions
-from zgeno.store.tables import read_names
+from zgeno.store.texts import read_names
 from zgeno.variants import schema
 from zgeno.variants.filters import drop
 from zgeno.variants.sites import Sites

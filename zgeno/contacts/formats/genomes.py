@@ -14,11 +14,11 @@ from zgeno.contacts.levels import Column, weight_attrs
 from zgeno.errors import InputError, unknown_name
 from zgeno.kernels import Array
 from zgeno.store.locations import Location, StorageOptions
+from zgeno.store.texts import read_lines
 from zgeno.store.words import basepairs
 
 
 def _records(source: Any, numeric: list[int], storage_options: StorageOptions) -> tuple[list[str], Records]:
-    from zgeno.store.tables import read_lines
 
     file = Location.of(source, storage_options)
     header, records = Records.of("\n".join(read_lines(file)).encode(), file.name).without_headings(numeric)

@@ -11,7 +11,7 @@ from zgeno.errors import InputError, examples
 from zgeno.kernels import Array
 from zgeno.store.lines import TextFile
 from zgeno.store.locations import Location
-from zgeno.store.texts import decoded, read_bytes
+from zgeno.store.texts import decoded, read_lines, read_names
 from zgeno.store.words import PLINK_MISSING, SEXES, is_missing, phenotype_names, simplified
 from zgeno.variants import schema
 from zgeno.variants.batch import Header, require_distinct
@@ -54,12 +54,12 @@ def read_samples(file: Location, count: int | None = None) -> Header:
     from zgeno.store import tables
 
     if not file.name.lower().removesuffix(".gz").endswith((".psam", ".fam", ".xlsx", ".xls", ".parquet")):
-        lines = [own for line in tables.read_lines(file) if (own := line.strip(" \t,;"))]
+        lines = [own for line in read_lines(file) if (own := line.strip(" \t,;"))]
         rows = [line.split() for line in lines]
         if _has_types(rows) and len(rows) != count:
             return _from_oxford(file)
         if sum(bool(re.search("[\t,;]", line)) for line in lines) <= 1 and min(map(len, rows), default=1) == 1:
-            names = tables.read_names(file)
+            names = read_names(file)
             surplus = len(names) - (count or len(names))
             has_heading = surplus > 0 and tables.is_key_heading(names[surplus - 1])
             return Header(names[surplus:] if has_heading else names)
@@ -111,8 +111,7 @@ def _has_types(rows: list[list[str]]) -> bool:
 
 def _from_oxford(file: Location) -> Header:
     """A `.sample` file, whose second line gives each column's type: 0 for an ID, D for text, and B, C or P."""
-    lines = decoded(read_bytes(file), file.name).splitlines()
-    if not _has_types(rows := [row for line in lines if (row := line.split())]):
+    if not _has_types(rows := [row for line in read_lines(file) if (row := line.split())]):
         raise InputError(f"{file.name} needs a header and then a line of types, such as 'ID_1 ID_2' and '0 0'.")
     if uneven := [row[0] for row in rows if len(row) != len(rows[0])]:
         raise InputError(f"{file.name}: the line of {uneven[0]!r} has not the header's {len(rows[0])} columns.")
