@@ -94,6 +94,12 @@ def test_positions_with_units_and_a_path_of_samples(ds):
         zgeno.select(ds, regions="1:2-3Mb")
 
 
+def test_calling_a_covariate_categorical_keeps_the_rest_of_its_file(ds):
+    table = pd.DataFrame({"IID": ds.sample_id, "batch": np.arange(60) % 3, "a": ds.sample_t1, "T0": ds.sample_t0})
+    result = zgeno.gwas(ds, "t0", covariates_file=table, categorical="batch", kinship=False)
+    assert result.attrs["covariates"] == ["batch", "a"]
+
+
 def test_kinship_markers_take_the_list_from_prune(command, ds):
     command("prune c.zarr --r2 0.05 -o pruned.tsv")
     listed, masked = (zgeno.gwas(ds, "t0", kinship_markers=own) for own in ("pruned.tsv", zgeno.prune(ds, 0.05)))

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from zlib_ng import gzip_ng
 
-from zgeno.errors import InputError, ZgenoError
+from zgeno.errors import InputError, ZgenoError, examples
 from zgeno.store.locations import Location, StorageOptions, read_only, redact
 
 log = logging.getLogger(__name__)
@@ -78,6 +78,8 @@ class Outputs:
                     target.fs.put_file(path, target.path)
                 undo.callback(_discard, target)
             undo.pop_all()
+        if len(self._staged) > 1:  # the user named only their start, or one of them
+            log.info("Wrote %s.", examples((self._targets[url].name for url in self._staged), 8))
 
     def _uploaded_aside(self, stack: ExitStack) -> dict[str, Location]:
         """A set that replaces another goes beside it first, so that a failed upload leaves the old one whole."""

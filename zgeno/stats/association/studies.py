@@ -81,8 +81,10 @@ def _column_names(names: Any) -> list[str]:
     return _listed(names)
 
 
-def _from_covariates_file(ds: xr.Dataset, traits: list[str], named: list[str], options: Options) -> list[SampleColumn]:
-    """Its columns that are named, or else all but the traits and those that are constant, as GEMMA's intercept is."""
+def _from_covariates_file(
+    ds: xr.Dataset, traits: list[str], chosen: list[str], named: list[str], options: Options
+) -> list[SampleColumn]:
+    """Its `named` columns; and unless some were `chosen` as covariates, all others but the traits and constants."""
     if options.covariates_file is None:
         return []
     table = read_table(options.covariates_file, named, columns.sample_ids(ds), None, options.storage_options)
@@ -90,10 +92,12 @@ def _from_covariates_file(ds: xr.Dataset, traits: list[str], named: list[str], o
     if not any(table.header):  # or else they would be named like the traits of such a table
         join = join._replace(names={place: f"covariate{number}" for number, place in enumerate(join.names, 1)})
     places = {name: place for name in named if (place := join.find(table, name)) is not None}
-    if places:
-        return [join.column(table, place, name, missing) for name, place in places.items()]
-    others = (join.column(table, place, name, missing) for place, name in join.names.items() if name not in traits)
-    if not (varying := [own for own in others if pd.Series(own.values).nunique() > 1]):
+    found = [join.column(table, place, name, missing) for name, place in places.items()]
+    if not places.keys().isdisjoint(chosen):
+        return found
+    taken = {*places.values(), *(join.find(table, name) for name in traits if any(table.header))}
+    others = (join.column(table, place, name, missing) for place, name in join.names.items() if place not in taken)
+    if not (varying := found + [own for own in others if pd.Series(own.values).nunique() > 1]):
         raise InputError(f"{table.name} has no column that varies, besides its IDs and the traits.")
     return varying
 
@@ -103,7 +107,7 @@ class Study:
 
     def __init__(self, ds: xr.Dataset, traits: Names, covariates: Names, options: Options) -> None:
         traits, covariates, categorical = map(_column_names, (traits, covariates, options.categorical))
-        covariates += [name for name in categorical if name not in covariates]
+        listed, covariates = covariates, covariates + [name for name in categorical if name not in covariates]
         if not traits:
             raise InputError("Name the column to test, as in --trait height (traits=).")
         if repeated := [name for name, count in Counter([*traits, *covariates]).items() if count > 1]:
@@ -118,7 +122,7 @@ class Study:
         if not self.tested.all():
             self.tested[variant_indices(ds, *chosen, options.storage_options)] = True
 
-        filed, cases = _from_covariates_file(ds, traits, covariates, options), _listed(options.case)
+        filed, cases = _from_covariates_file(ds, traits, listed, covariates, options), _listed(options.case)
         names = [*traits, *(name for name in covariates if name not in {own.name for own in filed})]
         found = sample_columns(ds, names, options.pheno, _listed(options.missing), options.storage_options) + filed
         self.traits = [read_trait(own, model, self.is_mixed, coding, cases) for own in found[: len(traits)]]
