@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -183,5 +184,5 @@ def read_in_order(runs: Sequence[Run], start: int, stop: int, step: int) -> Iter
 
 def keep_only(scratch: Draft, runs: Sequence[Run]) -> None:
     """Remove all other runs, and any that a dead writer left."""
-    kept = {f"{scratch.root.path}/{run.entry.key}" for run in runs}
-    scratch.root.remove_files(set(scratch.root.fs.find(scratch.root.path, maxdepth=1)) - kept)
+    kept, paths = {run.entry.key for run in runs}, scratch.root.fs.find(scratch.root.path, maxdepth=1)
+    scratch.root.remove_files(path for path in paths if os.path.basename(path) not in kept)

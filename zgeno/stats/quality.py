@@ -196,6 +196,8 @@ def _passing_variants(found: dict[str, Array], limits: Bounds, most_errors: int 
     dropped = Counter[str]()
     keep = limits.passing(statistics | {"call_rate": found["call_rate"], "hwe": found["hwe_p"]}, dropped)
     if most_errors is not None and "mendel_errors" in found:
-        drop(keep, found["mendel_errors"] > most_errors, f"with over {counted(most_errors, 'Mendelian errors')}", dropped)
+        drop(
+            keep, found["mendel_errors"] > most_errors, f"with over {counted(most_errors, 'Mendelian errors')}", dropped
+        )
     report_dropped("Passed", int(keep.sum()), VARIANTS, dropped)
     return keep, dict(+dropped)
