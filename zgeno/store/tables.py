@@ -20,7 +20,7 @@ from zgeno.store.column_types import CATEGORY, NUMBER, TEXT, Column, arrow_cells
 from zgeno.store.grids import HEAD_ROWS, Grid, read_sheet, split_text
 from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.store.texts import decoded, read_bytes
-from zgeno.store.words import PLINK_MISSING, SEXES, is_missing, phenotype_names, simplified
+from zgeno.store.words import PLINK_MISSING, SEXES, is_key_heading, is_missing, phenotype_names, simplified
 
 TableSource: TypeAlias = Url | pd.DataFrame | pd.Series
 _WORKBOOK_MAGIC, _PARQUET_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1"
@@ -28,7 +28,6 @@ _PLINK_NAMES = {"pat": "father", "mat": "mother", "sex": "sex"}
 _FAM = ["FID", "IID", *_PLINK_NAMES.values()]
 # Headings, once `simplified`, that tell a header from a title or from data.
 _SAMPLE_KEY = re.compile(r"[ie]?id|(sample|subject|individual|participant)(id|name)?")
-_KEY = re.compile(r"[fi]?id|eid|rsid|(sample|subject|individual|participant|variant|snp|marker)s?(id|name)?|chr(om)?")
 _IDENTIFIER = re.compile(r"(?i:(.*[_. ])?[fis]?id|family|father|mother)|.*[a-z]I[Dd]")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _DECIMAL_COMMA = r"^[+-]?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))$"  # and no grouping of thousands
@@ -72,10 +71,6 @@ class Table:
         """The column with the first of these `simplified` headings that there is."""
         own = [simplified(name) for name in self.header]
         return next((own.index(heading) for heading in headings if heading in own), None)
-
-
-def is_key_heading(heading: str) -> bool:
-    return bool(_KEY.fullmatch(simplified(heading)))
 
 
 def is_sample_heading(heading: str) -> bool:

@@ -20,12 +20,20 @@ def basepairs(text: object, what: str) -> int:
     return int(number)
 
 
+# Headings, once `simplified`, of a column that names its rows.
+_KEY = re.compile(r"[fi]?id|eid|rsid|(sample|subject|individual|participant|variant|snp|marker)s?(id|name)?|chr(om)?")
+
+
 def is_missing(word: str) -> bool:
     return word.lower() in MISSING_WORDS
 
 
 def simplified(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def is_key_heading(heading: str) -> bool:
+    return bool(_KEY.fullmatch(simplified(heading)))
 
 
 def phenotype_names(count: int) -> list[str]:

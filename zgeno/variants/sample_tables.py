@@ -18,9 +18,9 @@ from zgeno.kernels import Array
 from zgeno.store.column_types import BOOLEAN, CATEGORY, DATE, NUMBER, TEXT, Column, arrow_cells
 from zgeno.store.locations import Location, StorageOptions
 from zgeno.store.plain_arrays import TYPE
-from zgeno.store.tables import Table, TableSource, find_column, is_key_heading, is_number, read_table
+from zgeno.store.tables import Table, TableSource, find_column, is_number, read_table
 from zgeno.store.texts import read_lines, read_names
-from zgeno.store.words import phenotype_names, simplified
+from zgeno.store.words import is_key_heading, phenotype_names, simplified
 from zgeno.variants import columns
 from zgeno.variants.batch import require_distinct
 from zgeno.variants.schema import SAMPLE_ID, SAMPLES

@@ -12,7 +12,7 @@ from zgeno.kernels import Array
 from zgeno.store.lines import TextFile
 from zgeno.store.locations import Location
 from zgeno.store.texts import decoded, read_lines, read_names
-from zgeno.store.words import PLINK_MISSING, SEXES, is_missing, phenotype_names, simplified
+from zgeno.store.words import PLINK_MISSING, SEXES, is_key_heading, is_missing, phenotype_names, simplified
 from zgeno.variants import schema
 from zgeno.variants.batch import Header, require_distinct
 from zgeno.variants.numbers import parse_numbers
@@ -47,12 +47,10 @@ def named_samples(given: Location | Sequence[str] | None, own: list[str] | None,
 def read_samples(file: Location, count: int | None = None) -> Header:
     """A plain list is told from one with a heading by the expected `count`.
 
-    The reader of tables is imported late, since loading pandas would add a tenth to the import of a chromosome's BGEN.
+    The reader of tables is imported late, since loading pandas would add a tenth to the import of a chromosome.
     """
     if file.name.lower().endswith(".sample"):
         return _from_oxford(file)
-    from zgeno.store import tables
-
     if not file.name.lower().removesuffix(".gz").endswith((".psam", ".fam", ".xlsx", ".xls", ".parquet")):
         lines = [own for line in read_lines(file) if (own := line.strip(" \t,;"))]
         rows = [line.split() for line in lines]
@@ -61,9 +59,11 @@ def read_samples(file: Location, count: int | None = None) -> Header:
         if sum(bool(re.search("[\t,;]", line)) for line in lines) <= 1 and min(map(len, rows), default=1) == 1:
             names = read_names(file)
             surplus = len(names) - (count or len(names))
-            has_heading = surplus > 0 and tables.is_key_heading(names[surplus - 1])
+            has_heading = surplus > 0 and is_key_heading(names[surplus - 1])
             return Header(names[surplus:] if has_heading else names)
-    table = tables.read_table(file)
+    from zgeno.store.tables import read_table
+
+    table = read_table(file)
     key = table.find(*_IDS)
     if key is None and not any(table.header) and len(table.header) > 1:
         raise InputError(f"{table.name} has several columns and no header. Give one ID on each line, or a .fam file.")
