@@ -39,6 +39,7 @@ def command(ds, capfd):
         ("freq c.zarr -o out.tsv.bz2", 1, "cannot be written as out.tsv.bz2"),
         ("freq c.zarr -r genes.bed -o out", 1, "with -R"),
         ("freq c.zarr -s keep.txt -o out", 1, "with -S"),
+        ("qc c.zarr/zarr.json -o out", 1, "but a file"),
         ("copy c.zarr -o out.vcf.gz", 1, "zgeno export"),
         ("gwas c.zarr -o out", 1, "--trait"),
         ("import a.vcf.gz --resolution 10kb -o out", 1, "--resolution does not apply to variants"),

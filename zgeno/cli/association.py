@@ -44,7 +44,12 @@ class Model:
         str | None, _names("A table of covariates: those that --covariates names, or else all.", "TABLE")
     ] = None
     categorical: Annotated[list[str] | None, _names("Covariates whose numbers are codes for categories.")] = None
-    pcs: Annotated[int, Option(min=0, metavar="N", help="Adjust for N components of LD-pruned markers.")] = 0
+    pcs: Annotated[
+        int,
+        Option(
+            min=0, metavar="N", help="Adjust for N components of LD-pruned markers. Saved ones go in --covariates-file."
+        ),
+    ] = 0
     rank_normalize: Annotated[
         bool, Option("--rank-normalize", "--rank-normalise", help="Replace quantitative traits by normal scores.")
     ] = False

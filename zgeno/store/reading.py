@@ -218,6 +218,8 @@ def _open(root: Location, kind: str | None) -> Store:
             )
         if not root.exists() and not (root / METADATA).exists():
             raise StoreError(f"{root.name} does not exist.")
+        if root.is_local and root.fs.isfile(root.path):
+            raise StoreError(f"{root.name} is not a zgeno store, but a file. `zgeno import` makes a store of it.")
         raise StoreError(f"{root.name} is not a zgeno store, or its {METADATA} is damaged. `zgeno import` makes one.")
     own = document["attributes"]["zgeno"]
     try:
