@@ -32,6 +32,8 @@ from zgeno.kernels import (
 
 TOKENS = 256
 ESCAPE = 2  # the token that covers all values, after those of the two marks
+MODELS = 4
+KNOWN = 1 + MODELS  # rows of a grid's source that are not tokens: zeros, and each model's sample levels
 LOW = 1 << 16  # a state stays within [LOW, LOW << 16)
 
 
@@ -41,7 +43,7 @@ class Grid(NamedTuple):
     models: Array  # uint8, for each plane
     rows: Array  # int64
     adds: Array  # uint8
-    source: Array  # uint8: some rows that are known from the start, then the tokens of each plane
+    source: Array  # uint8: KNOWN rows, then the tokens of each plane; in the decoder, of one segment at a time
 
 
 class Book(NamedTuple):
@@ -88,13 +90,13 @@ def _find_contexts(grid: Grid, book: Book, plane: int, contexts: Array) -> None:
 def count_tokens(grid: Grid, book: Book, cells: Array, counts: Array) -> None:
     """Put the context and token of every value in `cells`, and count the tokens of each table."""
     models, source, first_table = grid.models, grid.source, book.first_table
-    samples, known = source.shape[1], len(source) - models.size
+    samples = source.shape[1]
     contexts = np.empty(samples + WIDTH, np.uint16)
     for plane in range(models.size):
         model = models[plane]
         _find_contexts(grid, book, plane, contexts)
         for sample in range(0, samples, WIDTH):
-            tokens = load_16(source, (known + plane) * samples + sample)
+            tokens = load_16(source, (KNOWN + plane) * samples + sample)
             store_16(cells, plane * samples + sample, load_16(contexts, sample) | tokens)
         first = uint64(first_table[model] * TOKENS)
         for sample in range(samples):
@@ -204,7 +206,7 @@ def _refill(states: Any, words: Array, position: int) -> tuple[Any, int]:
 
 @kernel
 def decode_segments(
-    words: Array,
+    stream: Array,
     offsets: Array,
     grid: Grid,
     book: Book,
@@ -214,12 +216,12 @@ def decode_segments(
     picks: Array,
     values: Array,
 ) -> bool:
-    """The inverse of `encode_segments`. After the last of `offsets`, `words` has room for a plane of any values.
-
-    `values` gets only the samples in `picks`, if there are any.
-    """
+    """The inverse of `encode_segments`. `values` gets only the samples in `picks`, if there are any."""
     models, source, bases, lengths, first_table = grid.models, grid.source, book.bases, book.lengths, book.first_table
-    samples, known, first_range = source.shape[1], len(source) - models.size, _first_ranges(lengths)
+    samples, first_range, longest = source.shape[1], _first_ranges(lengths), 0
+    for segment in range(bounds.size - 1):
+        longest = max(longest, offsets[segment + 1] - offsets[segment])
+    words = np.empty(longest + 3 * samples + 4 * lanes, np.uint16)  # a damaged segment may overrun by a plane
     slots = np.empty(len(shares) * TOTAL + WIDTH, np.uint32)  # for each remainder: its token's share, rank in it, token
     start = 0
     for table in range(len(shares)):
@@ -231,7 +233,8 @@ def decode_segments(
     contexts, states = np.empty(samples + WIDTH, np.uint16), np.empty(lanes, np.uint32)
     further = np.empty(samples + WIDTH, np.int32)
     for segment in range(bounds.size - 1):
-        position, stop = offsets[segment], offsets[segment + 1]
+        position, stop, known = 0, offsets[segment + 1] - offsets[segment], KNOWN - bounds[segment]
+        move(words, 0, stream, offsets[segment], stop)
         for lane in range(lanes):
             states[lane] = LOW
             if lane < samples:
