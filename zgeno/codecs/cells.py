@@ -56,7 +56,7 @@ class Cells:
     def samples(self) -> int:
         return self.values.shape[1]
 
-    @property
+    @cached_property
     def width(self) -> int:
         return int(self.widths.max(initial=0))
 
@@ -118,8 +118,11 @@ class Cells:
         """Without the planes, after each variant's first, that every list has ended before."""
         if self.width < 2 or not self.samples:
             return self
+        used = self.values[:, 0] != self.kind.end
+        if used.all():
+            return self
         variants, places = self.places()
-        used = (places == 0) | (self.values[:, 0] != self.kind.end)
+        used |= places == 0
         used[~used] = (self.values[~used] != self.kind.end).any(axis=1)
         if used.all():
             return self
@@ -158,7 +161,7 @@ class Cells:
     def _take_planes(self, starts: Array, widths: Array) -> Cells:
         first = offsets_from(widths)
         planes = np.repeat(starts - first[:-1], widths) + np.arange(first[-1])
-        return replace(self, widths=widths.astype(np.int32, copy=False), values=self.values.take(planes, axis=0))
+        return Cells(self.kind, widths.astype(np.int32, copy=False), self.values.take(planes, axis=0), self.words)
 
 
 def _with_shared_words(parts: Sequence[Cells]) -> Sequence[Cells]:

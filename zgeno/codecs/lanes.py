@@ -10,6 +10,8 @@ after the last. Those places are computed like any others, but leave the states 
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 
 from zgeno.codecs.entropy import PRECISION, TOTAL
 from zgeno.kernels import (
@@ -75,15 +77,32 @@ def _step(contexts: Array, source: Array, row: int, add: int, maps: Array, first
 
 
 @bare_kernel
-def _find_contexts(grid: Grid, book: Book, plane: int, contexts: Array) -> None:
-    """Each sample's context in one plane, which the encoder and the decoder must find alike."""
+def _find_contexts(grid: Grid, book: Book, plane: int, contexts: Array, kept: Array, is_kept: Array) -> None:
+    """Each sample's context in one plane, which the encoder and the decoder must find alike.
+
+    A first step that looks at no tokens is the same for all of a model's planes of one level, so its result is `kept`.
+    """
     models, rows, adds, source = grid
     _, _, first_step, features, first_map, maps, _ = book
+    start = first_step[models[plane]]
     for sample in range(0, source.shape[1], WIDTH):
         store_16(contexts, sample, numbered_16() & 0)
-    for step in range(first_step[models[plane]], first_step[models[plane] + 1]):
-        feature = features[step]
-        _step(contexts, source, rows[feature, plane], int64(adds[feature, plane]), maps, first_map[step])
+    for step in range(start, first_step[models[plane] + 1]):
+        row, add = rows[features[step], plane], int64(adds[features[step], plane])
+        key, repeats = 256 * int64(models[plane]) + add, step == start and row < KNOWN
+        if repeats and is_kept[key]:
+            move(contexts, 0, kept, key * contexts.size, contexts.size)
+            continue
+        _step(contexts, source, row, add, maps, first_map[step])
+        if repeats:
+            move(kept, key * contexts.size, contexts, 0, contexts.size)
+            is_kept[key] = 1
+
+
+@kernel
+def _room_for_contexts(samples: int) -> tuple[Array, Array, Array]:
+    size = samples + WIDTH
+    return np.empty(size, np.uint16), np.empty(256 * MODELS * size, np.uint16), np.zeros(256 * MODELS, np.uint16)
 
 
 @kernel
@@ -91,10 +110,10 @@ def count_tokens(grid: Grid, book: Book, cells: Array, counts: Array) -> None:
     """Put the context and token of every value in `cells`, and count the tokens of each table."""
     models, source, first_table = grid.models, grid.source, book.first_table
     samples = source.shape[1]
-    contexts = np.empty(samples + WIDTH, np.uint16)
+    contexts, kept, is_kept = _room_for_contexts(samples)
     for plane in range(models.size):
         model = models[plane]
-        _find_contexts(grid, book, plane, contexts)
+        _find_contexts(grid, book, plane, contexts, kept, is_kept)
         for sample in range(0, samples, WIDTH):
             tokens = load_16(source, (KNOWN + plane) * samples + sample)
             store_16(cells, plane * samples + sample, load_16(contexts, sample) | tokens)
@@ -204,6 +223,25 @@ def _refill(states: Any, words: Array, position: int) -> tuple[Any, int]:
     )
 
 
+@intrinsic
+def _entries_16(_: Any, tokens: Any, entries: Any, slots: Any) -> Any:
+    """`entries[slots // TOTAL * TOKENS + tokens[slots]]`, which as two gathers would take twice as long."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def load(which: int, index: Any) -> Any:
+            array = context.make_array(signature.args[which])(context, builder, args[which])
+            return builder.load(builder.gep(array.data, [index]))
+
+        found, word = args[2].type(None), ir.IntType(64)
+        for place in map(word, range(WIDTH)):
+            slot = builder.zext(builder.extract_element(args[2], place), word)
+            table = builder.mul(builder.lshr(slot, word(PRECISION)), word(TOKENS))
+            found = builder.insert_element(found, load(1, builder.add(table, builder.zext(load(0, slot), word))), place)
+        return found
+
+    return slots(tokens, entries, slots), generate
+
+
 @kernel
 def decode_segments(
     stream: Array,
@@ -222,15 +260,17 @@ def decode_segments(
     for segment in range(bounds.size - 1):
         longest = max(longest, offsets[segment + 1] - offsets[segment])
     words = np.empty(longest + 3 * samples + 4 * lanes, np.uint16)  # a damaged segment may overrun by a plane
-    slots = np.empty(len(shares) * TOTAL + WIDTH, np.uint32)  # for each remainder: its token's share, rank in it, token
+    # A token for each remainder, and then its share and start: one table of all three would not stay in cache.
+    tokens, entries = np.empty(len(shares) * TOTAL + WIDTH, np.uint8), np.empty(shares.size, np.uint32)
     start = 0
     for table in range(len(shares)):
         for token in range(TOKENS):
             share = shares[table, token]
+            entries[table * TOKENS + token] = (share - 1) << 20 | (start & (TOTAL - 1)) << 8 | token
             for rank in range(0, share, WIDTH):
-                store_16(slots, start + rank, (numbered_16() + rank) << 8 | (share - 1) << 20 | token)
+                store_16(tokens, start + rank, numbered_16() & 0 | token)
             start += share
-    contexts, states = np.empty(samples + WIDTH, np.uint16), np.empty(lanes, np.uint32)
+    (contexts, kept, is_kept), states = _room_for_contexts(samples), np.empty(lanes, np.uint32)
     further = np.empty(samples + WIDTH, np.int32)
     for segment in range(bounds.size - 1):
         position, stop, known = 0, offsets[segment + 1] - offsets[segment], KNOWN - bounds[segment]
@@ -244,13 +284,14 @@ def decode_segments(
             if position > stop:
                 return False
             model = int64(models[plane])
-            first, ranges, ranged = first_table[model] * TOTAL, first_range[model], 0
-            _find_contexts(grid, book, plane, contexts)
+            first, ranges, ranged = first_table[model], first_range[model], 0
+            _find_contexts(grid, book, plane, contexts, kept, is_kept)
             for sample in range(0, samples, WIDTH):
                 active, state = numbered_16() < samples - sample, load_16(states, sample & (lanes - 1))
-                slot = gather_16(slots, first, load_16(contexts, sample) << (PRECISION - 8) | state & (TOTAL - 1))
-                token = slot & 255 & active
-                stepped = ((slot >> 20) + 1) * (state >> PRECISION) + (slot >> 8 & (TOTAL - 1))
+                slot = load_16(contexts, sample) << (PRECISION - 8) | state & (TOTAL - 1)
+                entry = _entries_16(tokens, entries, slot + first * TOTAL)
+                token = entry & 255 & active
+                stepped = ((entry >> 20) + 1) * (state >> PRECISION) + (state - (entry >> 8) & (TOTAL - 1))
                 state, position = _refill(where_16(active, stepped, state), words, position)
                 store_16(states, sample & (lanes - 1), state)
                 store_16(source, (known + plane) * samples + sample, token)

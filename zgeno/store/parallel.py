@@ -7,7 +7,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
 from itertools import islice
 from queue import Empty, Queue
@@ -139,14 +139,21 @@ def near(place: Location, function: Callable[[], Result]) -> Result:
         return job.delegate(function)
 
 
-@contextmanager
-def meanwhile(function: Callable[[], Result], is_alone: bool) -> Iterator[Callable[[], Result]]:
-    """Give what gets the function's result. For a job of one local task, another thread works on it during the body."""
-    if not is_alone or active_client() or worker_count() < 2:
-        yield function
-        return
-    with ThreadPoolExecutor(1) as pool:
-        yield pool.submit(function).result
+def side_by_side(functions: Sequence[Callable[[], Any]], is_alone: bool) -> list[Any]:
+    """Call the steps of one task, in order. If it is a local job's only task, idle cores take some of them."""
+    helpers = min(worker_count(), len(functions)) - 1 if is_alone and not active_client() else 0
+    results, waiting = [None] * len(functions), iter(list(enumerate(functions)))
+
+    def work() -> None:
+        for at, function in waiting:
+            results[at] = function()
+
+    with ThreadPoolExecutor(max(1, helpers)) as pool:
+        others = [pool.submit(work) for _ in range(helpers)]
+        work()
+    for other in others:
+        other.result()
+    return results
 
 
 def compute_within_task(collection: Any) -> Any:

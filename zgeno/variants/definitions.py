@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,7 @@ class Definition:
     more_attrs: Mapping[str, Any] = field(default_factory=dict, compare=False)  # the user's, on its variable
 
     @classmethod
+    @lru_cache(4096)
     def parse(cls, category: str, written: str) -> Definition | None:
         """As in htslib, a Type that is not known is text."""
         attributes = parse_attributes(written)
@@ -94,7 +96,8 @@ class Definition:
         found = cls.parse(str(attrs.get(NAME_ATTRIBUTE)).partition("/")[0], str(attrs.get(LINE_ATTRIBUTE)))
         if found is None or found.name != attrs.get(NAME_ATTRIBUTE):
             return None
-        return replace(found, description=str(attrs.get("description", found.description)))
+        description = str(attrs.get("description", found.description))
+        return found if description == found.description else replace(found, description=description)
 
     def reconciled(self, other: Definition) -> Definition:
         """A definition that holds the values of both."""

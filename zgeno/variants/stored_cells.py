@@ -48,11 +48,13 @@ class CellReader:
             ]
         by_stripe = []
         for stripe, _, rows in stripes:
-            by_tile = []
+            by_tile, run = [], slice(int(rows.min()), int(rows.max()) + 1)
             for number, _, own in self._store.reading_ahead(tiles, partial(_chunks_of, specs, stripe)):
-                tile = self._tile(stripe, number, slice(int(rows.min()), int(rows.max()) + 1))
-                by_tile.append([_of_variants(tile.cells(spec, own), rows - rows.min()) for spec in specs])
+                tile = self._tile(stripe, number, run)
+                by_tile.append([_of_variants(tile.cells(spec, own), rows - run.start) for spec in specs])
             by_stripe.append([join_samples(parts) for parts in zip(*by_tile, strict=True)])
+        if len(stripes) == len(tiles) == 1:
+            return by_stripe[0]
         by_variant, by_sample = (
             np.argsort(np.concatenate([piece[1] for piece in pieces]), kind="stable") for pieces in (stripes, tiles)
         )

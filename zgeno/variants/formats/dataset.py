@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -16,18 +16,23 @@ from zgeno.codecs.cells import Kind
 from zgeno.errors import InputError
 from zgeno.kernels import Array
 from zgeno.store import parallel
+from zgeno.store.machine import keep_freed_memory
+from zgeno.store.metadata import Encoding
 from zgeno.variants import columns, schema
 from zgeno.variants.batch import Batch, Header
 from zgeno.variants.counting import COUNTS, with_counts
 from zgeno.variants.definitions import FORMAT, GT, LINE_ATTRIBUTE, Definition, is_per_sample
-from zgeno.variants.parts import parts_of
+from zgeno.variants.parts import Part, parts_of
 from zgeno.variants.schema import ALLELES, CONTIGS, FILTERS, GENOTYPES, PLOIDY, SAMPLES
 from zgeno.variants.sites import Sites
-from zgeno.variants.sources import Field, SourceReader
+from zgeno.variants.sources import Field, Source, SourceReader
 from zgeno.variants.stripes import blank_entry
 from zgeno.variants.views import View, fetch_together, view_of
 
 BATCH_VALUES = 1 << 24
+_SMALL_VALUES = 1 << 25  # to decode, where one that is written as well counts four times
+
+Blocks: TypeAlias = Iterator[tuple[Array, Block]]
 
 
 def open_as_source(
@@ -97,9 +102,10 @@ class DatasetReader:
 
     def ranges(self) -> list[tuple[int, int]]:
         """Runs of variants for a task each. They share no chunk, unless that would leave a worker idle."""
+        if self._is_small:
+            return [(0, self.variants)]
         bounds, workers = {0, *(int(part.variants[-1]) + 1 for part in parts_of(self.ds))}, parallel.worker_count()
-        heavy = any(is_per_sample(name) and own.source.is_used for name, own in self.fields.items())
-        if heavy and len(bounds) <= workers + 1:
+        if len(bounds) <= workers + 1 and any(source.is_used for source in self._of_calls.values()):
             bounds = {self.variants * share // workers for share in range(workers + 1)}
         return list(pairwise(sorted(bounds)))
 
@@ -108,40 +114,62 @@ class DatasetReader:
 
     def batches_of(self, wanted: Array) -> Iterator[Batch]:
         """Any variants, which must ascend."""
-        reader = SourceReader()
-        of_calls = {name: own.source for name, own in self.fields.items() if is_per_sample(name)}
-        of_sites = {name: own.source for name, own in self.fields.items() if name not in of_calls}
+        keep_freed_memory()
+        reader, parts, is_all = SourceReader(), parts_of(self.ds, wanted), len(wanted) == self.variants
+        runs = [(np.asarray(part.variants), part.blocks()) for part in parts]
+        early, late = ({}, self._of_calls)
+        if is_all and self._is_small:
+            runs, early, late = [(wanted, _as_one(parts, wanted))], late, early
+        values = self.ds.sizes[SAMPLES] * sum(source.values_per_call for source in late.values())
+        for own, blocks in runs:
+            for whole, variants in self._with_sites(reader, own, blocks, early, is_all and len(runs) == 1):
+                _check_calls(whole, variants)
+                step = -(-len(variants) // max(1, -(-len(variants) * values // BATCH_VALUES)))
+                for start in range(0, len(variants), step):
+                    batch = whole.take_variants(slice(start, start + step))
+                    batch = replace(batch, fields=batch.fields | reader.read(late, variants[start : start + step]))
+                    yield with_counts(_with_verbatim_settled(batch), self.renewed)
+
+    @cached_property
+    def _of_calls(self) -> dict[str, Source]:
+        return {name: own.source for name, own in self.fields.items() if is_per_sample(name)}
+
+    @cached_property
+    def _is_small(self) -> bool:
+        """Whether all is best read as one batch, a field to a thread: tasks would each pay for every array again."""
+        views = [source.view for source in self._of_calls.values() if source.is_used]
+        if not (views and all(view and view.spec.encoding is not Encoding.PREDICTED for view in views)):
+            return False
+        samples, values = self.ds.sizes[SAMPLES], sum(source.values_per_call for source in self._of_calls.values())
+        decoded = min(views[0].spec.shape[1], samples * views[0].spec.chunks[1])
+        return 0 < self.variants * values * (decoded + 3 * samples) <= _SMALL_VALUES
+
+    def _with_sites(
+        self, reader: SourceReader, own: Array, blocks: Blocks, of_calls: dict[str, Source], is_alone: bool
+    ) -> Iterator[tuple[Batch, Array]]:
+        """Each block of genotypes with its sites and some fields, and its variants."""
+        fetch_together(self._views, own)
+        widest = sorted(of_calls, key=lambda name: -of_calls[name].values_per_call)
+        steps = [partial(SourceReader().read, {name: of_calls[name]}, own) for name in widest]
+        calls = (
+            (variants, {schema.GENOTYPE: block, **self._flags(variants, block.samples)}) for variants, block in blocks
+        )
+        *fields, first, sites = parallel.side_by_side(
+            [*steps, partial(next, calls), partial(self._read_sites, reader, own)], is_alone
+        )
+        sites.fields |= {name: fields[widest.index(name)][name] for name in of_calls}
+        start = 0
+        for variants, found in chain([first], calls):
+            yield replace(sites.take_variants(slice(start, start := start + len(variants))), calls=found), variants
+
+    def _read_sites(self, reader: SourceReader, variants: Array) -> Batch:
+        info = {name: own.source for name, own in self.fields.items() if not is_per_sample(name)}
         texts = {name: own.verbatim for name, own in self.fields.items() if own.verbatim}
-        values = self.ds.sizes[SAMPLES] * sum(source.values_per_call for source in of_calls.values())
+        return Batch(
+            self.sites.columns(reader, variants), {}, reader.read(info, variants), reader.read(texts, variants)
+        )
 
-        def read_sites(variants: Array) -> Batch:
-            return Batch(
-                self.sites.columns(reader, variants), {}, reader.read(of_sites, variants), reader.read(texts, variants)
-            )
-
-        for sites, variants, genotypes in self._blocks(wanted, read_sites):
-            whole = replace(sites, calls={schema.GENOTYPE: genotypes, **self._flags(variants, genotypes.samples)})
-            _check_calls(whole, variants)
-            step = -(-len(variants) // max(1, -(-len(variants) * values // BATCH_VALUES)))
-            for start in range(0, len(variants), step):
-                batch = whole.take_variants(slice(start, start + step))
-                batch = _with_verbatim_settled(
-                    replace(batch, fields=batch.fields | reader.read(of_calls, variants[start : start + step]))
-                )
-                yield with_counts(batch, self.renewed)
-
-    def _blocks(self, wanted: Array, read_sites: Callable[[Array], Batch]) -> Iterator[tuple[Batch, Array, Block]]:
-        """Each block of genotypes, with its sites. If there is no other task, an idle core decodes it meanwhile."""
-        views, parts = self._views(), parts_of(self.ds, wanted)
-        is_alone = len(parts) == 1 and len(wanted) == self.variants
-        for part in parts:
-            fetch_together(views, own := np.asarray(part.variants))
-            blocks = part.blocks()
-            with parallel.meanwhile(partial(next, blocks), is_alone) as first:
-                sites, start = read_sites(own), 0
-            for variants, block in chain([first()], blocks):
-                yield sites.take_variants(slice(start, start := start + len(variants))), variants, block
-
+    @cached_property
     def _views(self) -> list[View]:
         """The stored arrays that a batch is made of."""
         sources = [*self.sites.sources.values()]
@@ -157,6 +185,10 @@ class DatasetReader:
             parts = parts_of(self.ds, variants, variable)
             blocks[name] = join_variants([block for part in parts for _, block in part.blocks()], 0)
         return blocks
+
+
+def _as_one(parts: Sequence[Part], variants: Array) -> Blocks:
+    yield variants, join_variants([block for part in parts for _, block in part.blocks()])
 
 
 def _check_calls(batch: Batch, variants: Array) -> None:

@@ -172,7 +172,7 @@ class Lines(NamedTuple):
     alleles: Array  # room for one variant's slots in each of the three blocks,
     phased: Array
     differing: Array
-    present: Array  # and for the form and the planes of each of its fields
+    present: Array  # and for each plane of its fields: its number, separator and form, and where its field ends here
 
 
 @bare_kernel
@@ -189,12 +189,11 @@ def write_lines(lines: Lines, stack: Stack, offset: int, start: int, stop: int, 
         move(out, position, lines.sites, lines.site_starts[variant], length)
         position += length
         for field in range(forms.size):
-            present[count, 0], present[count, 1], present[count, 2] = (
-                forms[field],
-                first[field, variant - offset],
-                first[field, variant - offset + 1],
-            )
-            count += present[count, 2] > present[count, 1]
+            low, high = first[field, variant - offset], first[field, variant - offset + 1]
+            for plane in range(low, high):
+                present[count, 0], present[count, 1] = plane, _COMMA if plane > low else _COLON
+                present[count, 2], present[count, 3] = forms[field], count + high - plane
+                count += 1
         has_gt, general = lines.has_gt[variant], samples
         if has_gt and not count and _is_plain(lines.calls, lines.mixed, variant):
             position, general = _put_plain_calls(out, position, lines.calls, lines.phases, variant), 0
@@ -203,9 +202,7 @@ def write_lines(lines: Lines, stack: Stack, offset: int, start: int, stop: int, 
             expand_variant(lines.phases, variant, phased)
             expand_variant(lines.mixed, variant, mixed)
         for sample in range(general):
-            out[uint64(position)], position = TAB, position + 1
-            if not has_gt and not count:
-                out[position], position = _DOT, position + 1
+            out[uint64(position)], position = TAB, position + has_gt
             for copy in range(ploidy if has_gt else 0):
                 allele = alleles[uint64(sample * ploidy + copy)]
                 if allele == PADDING and copy:
@@ -220,21 +217,23 @@ def write_lines(lines: Lines, stack: Stack, offset: int, start: int, stop: int, 
                     out[uint64(position)], position = _ZERO + allele if allele >= 0 else _DOT, position + 1
                 else:
                     position = _put_integer(out, position, int64(allele))
-            for field in range(count):
-                form, plane, last = present[uint64(field), 0], present[uint64(field), 1], present[uint64(field), 2]
-                out[uint64(position)], position = _COLON, position + (has_gt or field > 0)
-                opening = position
-                while plane < last:
-                    value = int64(values[uint64(plane), uint64(sample)])
-                    if form == INTEGERS and uint64(value) < uint64(_SMALL.size):
-                        store_word(out, position, _SMALL[uint64(value)])
-                        position += int64(_SMALL[uint64(value)] >> uint64(56))
-                    elif value == (END_BITS if form == FLOATS else END_INTEGER):
-                        break
-                    else:
-                        position = _put_value(out, position, value, form, letters, word_starts)
-                    out[uint64(position)], position, plane = _COMMA, position + 1, plane + 1
-                position -= position > opening
+            at, opening = uint64(0), position
+            while at < uint64(count):
+                value, separator = int64(values[uint64(present[at, 0]), uint64(sample)]), present[at, 1]
+                form = present[at, 2]
+                if form == INTEGERS and uint64(value) < uint64(_SMALL.size):
+                    store_word(out, position, _SMALL[uint64(value)] << uint64(8) | uint64(separator))
+                    position += 1 + int64(_SMALL[uint64(value)] >> uint64(56))
+                elif value == (END_BITS if form == FLOATS else END_INTEGER):
+                    out[position], position, at = _COLON, position + (separator == _COLON), uint64(present[at, 3] - 1)
+                else:
+                    out[position] = separator
+                    position = _put_value(out, position + 1, value, form, letters, word_starts)
+                at += uint64(1)
+            if not has_gt:
+                out[opening] = TAB
+                if not count:
+                    out[position + 1], position = _DOT, position + 2
         out[position], position = NEWLINE, position + 1
         ends[variant] = position
     return stop

@@ -59,7 +59,7 @@ class VcfEncoder:
         mixed = batch.calls.get(schema.MIXED_PHASE) or Block.uniform(np.zeros(batch.variants), batch.samples, 1)
         blocks, marks_haploids = (calls, batch.calls[schema.PHASED], mixed), version_of(self.header) >= "VCFv4.4"
         alleles, phased, differing = (np.empty(block.slots, np.int16) for block in blocks)
-        present = np.empty((len(of_calls), 3), np.int64)
+        present = np.empty((sum(cells.width for cells in of_calls.values()), 4), np.int64)
         lines = Lines(
             sites.data, sites.offsets, bounds, has_gt, *blocks, marks_haploids, alleles, phased, differing, present
         )
