@@ -76,11 +76,13 @@ def read(numbers: list[int], columns: list[Array], widths: Array, start: int, gr
     sizes = [ranges - len(heads), ranges, sum(cuts), listed, listed]
     require(next(rest, None) is None and list(map(len, columns[:5])) == sizes, MALFORMED)
 
-    tokens, weights = np.zeros((2, len(heads), TOKENS), np.int32), np.zeros((first_table[-1], TOKENS), np.int16)
-    tables = (np.array(own, np.int64) for own in (first_step, features, first_map))
-    book = Book(*tokens, *tables, np.empty(first_map[-1], np.uint16), np.array(first_table))
+    bases, lengths = np.zeros((2, len(heads), TOKENS), np.int32)
+    maps, weights = np.empty(first_map[-1], np.uint16), np.zeros((first_table[-1], TOKENS), np.int16)
+    book = Book(
+        bases, lengths, np.array(first_step), np.array(features, np.int64), np.array(first_map), maps, np.array(first_table)
+    )
     require(
-        _fill_tables(np.array(heads), *columns[:2], *columns[3:5], book, weights)
+        _fill_tables(np.array(heads), columns[0], columns[1], columns[3], columns[4], book, weights)
         and _fill_maps(np.array(cuts, np.int64), columns[2], book)
         and _fill_levels(book, (columns[5], columns[6]), columns[7], widths, start, grid),
         MALFORMED,

@@ -25,7 +25,7 @@ from zgeno.codecs.plane_models import (
     Model,
 )
 from zgeno.codecs.training import MOST_CONTEXTS
-from zgeno.kernels import Array, bare_kernel, kernel, offsets_from
+from zgeno.kernels import Array, bare_kernel, int64, kernel, offsets_from
 
 _SEGMENT = 48_000  # calls
 _LANES = 16, 64  # more are faster, but each costs bytes in every segment
@@ -162,12 +162,12 @@ def _shares(weights: Array) -> Array:
     for table in range(len(weights)):
         total, spare, left, commonest = 0, TOTAL, TOTAL, 0
         for token in range(TOKENS):
-            total += weights[table, token] * weights[table, token]
-            spare -= weights[table, token] > 0
-            commonest = token if weights[table, token] > weights[table, commonest] else commonest
+            weight = int64(weights[table, token])
+            total, spare = total + weight * weight, spare - (weight > 0)
+            commonest = max(commonest, weight << 8 | 255 - token)
         for token in range(TOKENS):
             if weights[table, token]:
                 shares[table, token] = 1 + weights[table, token] * weights[table, token] * spare // total
                 left -= shares[table, token]
-        shares[table, commonest] += left
+        shares[table, 255 - (commonest & 255)] += left
     return shares

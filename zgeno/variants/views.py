@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, zip_longest
+from itertools import pairwise, product, zip_longest
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -20,6 +20,7 @@ from dask.array.core import getter_nofancy
 from dask.blockwise import blockwise
 from dask.highlevelgraph import HighLevelGraph
 from dask.layers import ArraySliceDep
+from xarray.core.indexes import isel_indexes
 
 from zgeno.kernels import Array
 from zgeno.store.metadata import ArraySpec
@@ -34,6 +35,7 @@ from zgeno.variants.stored_cells import read_dense
 _BY_DASK_NAME: WeakValueDictionary[str, View] = WeakValueDictionary()
 _DASK_CHUNK_VALUES = 1 << 25
 _WHOLE_LIST = 16
+_LISTED_TASKS = 4  # so few are quicker to list than to describe
 AHEAD_STRIPES = 8
 
 
@@ -171,8 +173,12 @@ class View:
         chunks = tuple(map(view.chunk_sizes, range(view.ndim)))
         meta = np.empty((0,) * view.ndim, view.dtype)
         # As `da.from_array`, whose checks of its arguments would take half the time of a selection.
-        axes, name = tuple(range(view.ndim)), view.dask_name
-        layer = blockwise(getter_nofancy, name, axes, view, None, ArraySliceDep(chunks), axes, numblocks={})
+        axes, name, slices = tuple(range(view.ndim)), view.dask_name, ArraySliceDep(chunks)
+        if view.picks and math.prod(slices.numblocks) <= _LISTED_TASKS:
+            blocks = product(*map(range, slices.numblocks))
+            layer: Any = {(name, *index): (getter_nofancy, view, slices[index]) for index in blocks}
+        else:
+            layer = blockwise(getter_nofancy, name, axes, view, None, slices, axes, numblocks={})
         return da.Array(HighLevelGraph({name: layer}, {name: set()}), name, chunks, meta=meta)
 
 
@@ -198,9 +204,9 @@ def view_of(variable: xr.Variable) -> View | None:
 
 def narrow(ds: xr.Dataset, indices: dict[str, Array]) -> xr.Dataset:
     """As `isel` with ascending variants and distinct samples, but stored variables stay provably stored."""
-    variables, indexes = dict(ds.variables), dict(ds.xindexes)
+    variables, (indexes, labels) = dict(ds.variables), isel_indexes(ds.xindexes, indices)
     for name, variable in ds.variables.items():
-        if indices.keys().isdisjoint(variable.dims) or name in indexes:
+        if indices.keys().isdisjoint(variable.dims) or name in labels:
             continue
         if view := view_of(variable):
             data = view.narrowed(indices).to_dask()
@@ -209,8 +215,5 @@ def narrow(ds: xr.Dataset, indices: dict[str, Array]) -> xr.Dataset:
             if isinstance(variable.dtype, pd.StringDtype):  # which xarray takes from pandas, but cannot index
                 variable = variable.copy(data=np.asarray(variable.data, object))
             variables[name] = variable.isel(indices, missing_dims="ignore")
-    labels = xr.Dataset(coords=xr.Coordinates({name: variables[name] for name in indexes}, indexes)).isel(
-        indices, missing_dims="ignore"
-    )
     # Assigning the variables would align them, which takes longer than a small query.
-    return ds._replace_with_new_dims({**variables, **labels.variables}, indexes=dict(labels.xindexes))
+    return ds._replace_with_new_dims({**variables, **labels}, indexes=indexes)

@@ -137,11 +137,12 @@ class DatasetReader:
     @cached_property
     def _is_small(self) -> bool:
         """Whether all is best read as one batch, a field to a thread: tasks would each pay for every array again."""
-        views = [source.view for source in self._of_calls.values() if source.is_used]
-        if not (views and all(view and view.spec.encoding is not Encoding.PREDICTED for view in views)):
+        used = [source for source in self._of_calls.values() if source.is_used]
+        specs = [source.view.spec for source in used if source.view]
+        if not specs or len(specs) < len(used) or any(spec.encoding is Encoding.PREDICTED for spec in specs):
             return False
-        samples, values = self.ds.sizes[SAMPLES], sum(source.values_per_call for source in self._of_calls.values())
-        decoded = min(views[0].spec.shape[1], samples * views[0].spec.chunks[1])
+        samples, values = self.ds.sizes[SAMPLES], sum(source.values_per_call for source in used)
+        decoded = min(specs[0].shape[1], samples * specs[0].chunks[1])
         return 0 < self.variants * values * (decoded + 3 * samples) <= _SMALL_VALUES
 
     def _with_sites(
