@@ -79,7 +79,13 @@ def read(numbers: list[int], columns: list[Array], widths: Array, start: int, gr
     bases, lengths = np.zeros((2, len(heads), TOKENS), np.int32)
     maps, weights = np.empty(first_map[-1], np.uint16), np.zeros((first_table[-1], TOKENS), np.int16)
     book = Book(
-        bases, lengths, np.array(first_step), np.array(features, np.int64), np.array(first_map), maps, np.array(first_table)
+        bases,
+        lengths,
+        np.array(first_step),
+        np.array(features, np.int64),
+        np.array(first_map),
+        maps,
+        np.array(first_table),
     )
     require(
         _fill_tables(np.array(heads), columns[0], columns[1], columns[3], columns[4], book, weights)

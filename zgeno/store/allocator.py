@@ -9,6 +9,8 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as glibc numbers them
 _GROWN = {_TRIM_THRESHOLD: 1 << 26, _MMAP_THRESHOLD: 1 << 25}  # what it comes to by itself, if neither was set
 _FIRST_MMAP_THRESHOLD = 1 << 17
@@ -30,3 +32,11 @@ def reusing_memory() -> Iterator[None]:
         libc.mallopt(_TRIM_THRESHOLD, int(trim))
         libc.mallopt(_MMAP_THRESHOLD, _FIRST_MMAP_THRESHOLD)
         libc.malloc_trim(0)
+
+
+def keep_freed_memory() -> None:
+    """Have any other process hold on to 32 MB that is freed, as it would by itself after its first large array.
+
+    glibc sets its thresholds by the largest block that it has taken back. This one is never touched, so costs nothing.
+    """
+    np.empty(1 << 24, np.uint8)

@@ -7,19 +7,9 @@ import sys
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 
 def machine_memory() -> float:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else float("inf")
-
-
-def keep_freed_memory() -> None:
-    """Have the C library hold on to 32 MB that is freed, where it would otherwise fault each buffer's pages in again.
-
-    glibc sets its thresholds by the largest block that it has taken back. This one is never touched, so costs nothing.
-    """
-    np.empty(1 << 24, np.uint8)
 
 
 def limit_blas(threads: int) -> Any:

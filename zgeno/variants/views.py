@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 import xxhash
+from dask._task_spec import Task
 from dask.array.core import getter_nofancy
 from dask.blockwise import blockwise
 from dask.highlevelgraph import HighLevelGraph
@@ -175,8 +176,8 @@ class View:
         # As `da.from_array`, whose checks of its arguments would take half the time of a selection.
         axes, name, slices = tuple(range(view.ndim)), view.dask_name, ArraySliceDep(chunks)
         if view.picks and math.prod(slices.numblocks) <= _LISTED_TASKS:
-            blocks = product(*map(range, slices.numblocks))
-            layer: Any = {(name, *index): (getter_nofancy, view, slices[index]) for index in blocks}
+            keys = product([name], *map(range, slices.numblocks))
+            layer: Any = {key: Task(key, getter_nofancy, view, slices[key[1:]]) for key in keys}
         else:
             layer = blockwise(getter_nofancy, name, axes, view, None, slices, axes, numblocks={})
         return da.Array(HighLevelGraph({name: layer}, {name: set()}), name, chunks, meta=meta)

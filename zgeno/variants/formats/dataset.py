@@ -16,7 +16,7 @@ from zgeno.codecs.cells import Kind
 from zgeno.errors import InputError
 from zgeno.kernels import Array
 from zgeno.store import parallel
-from zgeno.store.machine import keep_freed_memory
+from zgeno.store.allocator import keep_freed_memory
 from zgeno.store.metadata import Encoding
 from zgeno.variants import columns, schema
 from zgeno.variants.batch import Batch, Header
