@@ -35,22 +35,24 @@ class QualityReport:
         parallel.near(self._place, partial(self._write, ds, result, title))
 
     def _write(self, ds: xr.Dataset, result: xr.Dataset, title: str) -> None:
-        names, urls = result[SAMPLES].values, self._urls
-        page = partial(_page, ds, result, title)
-        with self._outputs as outputs, parallel.meanwhile(page, self._page) as made:
-            outputs.write_table(urls[_VARIANTS], _variant_rows(Sites.of(ds), _columns(result, VARIANTS)))
-            outputs.write_table(urls[_SAMPLES], [{"sample": names, **_columns(result, SAMPLES)}])
-            if trios := _columns(result, "trios"):
-                outputs.write_table(urls[_MENDEL], [trios])
-            if "sample_keep" in result:
-                with outputs.open(urls[_KEPT_SAMPLES]) as file:
-                    file.write("".join(f"{name}\n" for name in names[result["sample_keep"].values]).encode())
-                outputs.write_table(
-                    urls[_KEPT_VARIANTS], variant_list(ds, np.flatnonzero(result["variant_keep"].values))
-                )
-            if self._page:
-                with outputs.open(urls[_PAGE]) as file:
-                    file.write(made())
+        steps = [partial(self._write_tables, ds, result), *[partial(self._write_page, ds, result, title)] * self._page]
+        with self._outputs:
+            parallel.side_by_side(steps, is_alone=True)
+
+    def _write_page(self, ds: xr.Dataset, result: xr.Dataset, title: str) -> None:
+        with self._outputs.open(self._urls[_PAGE]) as file:
+            file.write(_page(ds, result, title))
+
+    def _write_tables(self, ds: xr.Dataset, result: xr.Dataset) -> None:
+        names, urls, outputs = result[SAMPLES].values, self._urls, self._outputs
+        outputs.write_table(urls[_VARIANTS], _variant_rows(Sites.of(ds), _columns(result, VARIANTS)))
+        outputs.write_table(urls[_SAMPLES], [{"sample": names, **_columns(result, SAMPLES)}])
+        if trios := _columns(result, "trios"):
+            outputs.write_table(urls[_MENDEL], [trios])
+        if "sample_keep" in result:
+            with outputs.open(urls[_KEPT_SAMPLES]) as file:
+                file.write("".join(f"{name}\n" for name in names[result["sample_keep"].values]).encode())
+            outputs.write_table(urls[_KEPT_VARIANTS], variant_list(ds, np.flatnonzero(result["variant_keep"].values)))
 
 
 def _page(ds: xr.Dataset, result: xr.Dataset, title: str) -> bytes:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, product, zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -16,7 +16,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 import xxhash
-from dask._task_spec import Task
 from dask.array.core import getter_nofancy
 from dask.blockwise import blockwise
 from dask.highlevelgraph import HighLevelGraph
@@ -36,7 +35,6 @@ from zgeno.variants.stored_cells import read_dense
 _BY_DASK_NAME: WeakValueDictionary[str, View] = WeakValueDictionary()
 _DASK_CHUNK_VALUES = 1 << 25
 _WHOLE_LIST = 16
-_LISTED_TASKS = 4  # so few are quicker to list than to describe
 AHEAD_STRIPES = 8
 
 
@@ -174,12 +172,8 @@ class View:
         chunks = tuple(map(view.chunk_sizes, range(view.ndim)))
         meta = np.empty((0,) * view.ndim, view.dtype)
         # As `da.from_array`, whose checks of its arguments would take half the time of a selection.
-        axes, name, slices = tuple(range(view.ndim)), view.dask_name, ArraySliceDep(chunks)
-        if view.picks and math.prod(slices.numblocks) <= _LISTED_TASKS:
-            keys = product([name], *map(range, slices.numblocks))
-            layer: Any = {key: Task(key, getter_nofancy, view, slices[key[1:]]) for key in keys}
-        else:
-            layer = blockwise(getter_nofancy, name, axes, view, None, slices, axes, numblocks={})
+        axes, name = tuple(range(view.ndim)), view.dask_name
+        layer = blockwise(getter_nofancy, name, axes, view, None, ArraySliceDep(chunks), axes, numblocks={})
         return da.Array(HighLevelGraph({name: layer}, {name: set()}), name, chunks, meta=meta)
 
 

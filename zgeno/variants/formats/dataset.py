@@ -30,7 +30,6 @@ from zgeno.variants.stripes import blank_entry
 from zgeno.variants.views import View, fetch_together, view_of
 
 BATCH_VALUES = 1 << 24
-_SMALL_VALUES = 1 << 25  # to decode, where one that is written as well counts four times
 
 Blocks: TypeAlias = Iterator[tuple[Array, Block]]
 
@@ -143,7 +142,7 @@ class DatasetReader:
             return False
         samples, values = self.ds.sizes[SAMPLES], sum(source.values_per_call for source in used)
         decoded = min(specs[0].shape[1], samples * specs[0].chunks[1])
-        return 0 < self.variants * values * (decoded + 3 * samples) <= _SMALL_VALUES
+        return 0 < self.variants * values * (decoded + 3 * samples) <= 2 * BATCH_VALUES  # writing costs three times as much
 
     def _with_sites(
         self, reader: SourceReader, own: Array, blocks: Blocks, of_calls: dict[str, Source], is_alone: bool
