@@ -1,5 +1,6 @@
 """Datasets with fields, after the user has edited them."""
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +8,10 @@ import xarray as xr
 
 import zgeno
 from tests.twins import records_in
-from tests.zoo import calls_of, dataset_of, declaring, small_vcf
+from tests.zoo import calls_of, dataset_of, declaring, random_vcf, small_vcf
 from zgeno import InputError
+from zgeno.variants.formats import dataset
+from zgeno.variants.sources import field_names, field_of
 
 
 def test_real_negatives_survive_edits_or_are_missed_loudly(imported, exported, stored):
@@ -109,3 +112,14 @@ def test_a_text_column_from_pandas_can_be_selected(imported):
         sample_pop=("samples", pd.array(["x", "y"], "string"))
     )
     assert zgeno.select(ds, where="pop=y").sample_id.values.tolist() == ["B"]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_small_query_across_chunks_is_the_same_in_one_batch(threads, tiny, monkeypatch, imported, exported):
+    part = zgeno.select(imported(random_vcf(3)), variants=np.arange(30, 80), samples=[27, 2, 24, 5])
+    in_pieces = exported(part).read_text()
+    monkeypatch.setattr(dataset, "BATCH_VALUES", 1 << 24)
+    fields = {field: field_of(part, field, name) for field, name in field_names(part).items()}
+    with dask.config.set(num_workers=threads):
+        assert len(list(dataset.open_as_source(part, fields)[1].batches(0, 50))) == 1
+        assert exported(part).read_text() == in_pieces

@@ -9,8 +9,6 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
-
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as glibc numbers them
 _GROWN = {_TRIM_THRESHOLD: 1 << 26, _MMAP_THRESHOLD: 1 << 25}  # what it comes to by itself, if neither was set
 _FIRST_MMAP_THRESHOLD = 1 << 17
@@ -39,4 +37,4 @@ def keep_freed_memory() -> None:
 
     glibc sets its thresholds by the largest block that it has taken back. This one is never touched, so costs nothing.
     """
-    np.empty(1 << 24, np.uint8)
+    bytes(1 << 24)

@@ -17,12 +17,10 @@ import dask
 import dask.threaded
 from dask.system import CPU_COUNT
 
-from zgeno.store.cluster import Job, Worker, active_client, active_scheduler, seats
+from zgeno.store.cluster import Job, active_client, active_scheduler, seats
 from zgeno.store.locations import Location
-from zgeno.store.machine import limit_blas, machine_memory
+from zgeno.store.machine import limit_blas
 from zgeno.store.progress import Progress, heeding, progress_bar, while_wanted
-
-__all__ = ["Job", "Worker", "limit_blas", "machine_memory", "progress_bar", "seats", "while_wanted"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -142,7 +142,9 @@ class DatasetReader:
             return False
         samples, values = self.ds.sizes[SAMPLES], sum(source.values_per_call for source in used)
         decoded = min(specs[0].shape[1], samples * specs[0].chunks[1])
-        return 0 < self.variants * values * (decoded + 3 * samples) <= 2 * BATCH_VALUES  # writing costs three times as much
+        return (
+            0 < self.variants * values * (decoded + 3 * samples) <= 2 * BATCH_VALUES
+        )  # writing costs three times as much
 
     def _with_sites(
         self, reader: SourceReader, own: Array, blocks: Blocks, of_calls: dict[str, Source], is_alone: bool
