@@ -46,6 +46,7 @@ class FrequencyReport:
 def _pieces(sites: Sites, counting: Counting, part: MarkerPart | None) -> Iterator[dict[str, Any]]:
     """Without a part, a piece with no rows, for the header."""
     variants, groups = as_array(part.variants if part else range(0)), len(counting.labels)
+    sites.fetch([schema.CONTIG, schema.POSITION, schema.ID, schema.ALLELE], variants)
     keys = site_keys(sites, variants, (CHROMOSOME, POSITION, ID))
     cells = sites.cells(SourceReader(), schema.ALLELE, variants)
     cells = cells.widened(np.maximum(cells.widths, 2))

@@ -21,7 +21,7 @@ from zgeno.variants.definitions import FORMAT
 from zgeno.variants.evidence import call_parts
 from zgeno.variants.hardy_weinberg import Panel
 from zgeno.variants.numbers import floats_in
-from zgeno.variants.parts import Part
+from zgeno.variants.parts import Part, as_array
 from zgeno.variants.pedigrees import FEMALE, MALE
 from zgeno.variants.sites import Sites
 from zgeno.variants.sources import Source, SourceReader, field_names, field_of
@@ -95,6 +95,7 @@ class _Lane:
         lane = cls([], {}, sums, np.zeros(job.trios.members.shape, np.int64))
         for part in parts:
             reader = SourceReader()
+            job.sites.fetch([schema.ALLELE], as_array(part.variants))
             for variants, block in part.blocks():
                 for kind, places, own in by_kind(block, job.panel.kinds_of(variants)):
                     at = variants[places]

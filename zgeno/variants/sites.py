@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +18,7 @@ from zgeno.variants.batch import Categories
 from zgeno.variants.formats.lengths import reference_lengths
 from zgeno.variants.schema import ALLELES, CONTIGS, FILTERS, VARIANTS
 from zgeno.variants.sources import Source, SourceReader, verbatim_of
-from zgeno.variants.views import view_of
+from zgeno.variants.views import fetch_together, view_of
 
 _CELLS = {schema.ID: Kind.TEXT, schema.ALLELE: Kind.TEXT, schema.QUALITY: Kind.FLOAT}
 _ARRAYS = (schema.POSITION, schema.LENGTH, schema.CENTIMORGANS, schema.WITHOUT_GT)
@@ -56,6 +57,12 @@ class Sites:
         return cls(
             columns.genotypes(ds).sizes[VARIANTS], columns.allele_width(ds), contig_names, filter_names, arrays, sources
         )
+
+    def fetch(self, names: Iterable[str], variants: Array) -> None:
+        """From distant storage, start to read some columns of these variants and of the next."""
+        views = {name: view_of(own) for name, own in self.arrays.items()}
+        views |= {name: own.view for name, own in self.sources.items()}
+        fetch_together(filter(None, map(views.get, names)), variants)
 
     def columns(self, reader: SourceReader, variants: Array) -> dict[str, Any]:
         found: dict[str, Any] = {name: self.cells(reader, name, variants) for name in _CELLS}
