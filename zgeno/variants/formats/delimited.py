@@ -19,8 +19,11 @@ from zgeno.codecs.cells import MISSING_BITS
 from zgeno.codecs.strings import Strings
 from zgeno.errors import InputError
 from zgeno.kernels import (
+    WIDTH,
     Array,
     bare_kernel,
+    compress_16,
+    count_16,
     float_of_bits,
     int64,
     kernel,
@@ -28,6 +31,9 @@ from zgeno.kernels import (
     low_bits,
     lowest_one,
     match_64,
+    numbered_16,
+    store_16,
+    uint32,
     uint64,
     without_lowest_one,
 )
@@ -40,7 +46,7 @@ from zgeno.variants.formats.vcf_values import parse_float
 MISSING_WORDS = ("NA", "NaN", "N/A", "#N/A", ".")
 _FILLERS, _COMMENTS = b' \t\r,;"', (b"#", b"@")
 _TASK_BYTES = 1 << 25
-_CACHE_BITS = 13
+_CACHE_BITS = 14
 _BAD_WIDTH = -1
 
 
@@ -242,11 +248,11 @@ def _split_rows(
 ) -> tuple[int, int]:
     """Fill in each row's words and values. Return the first row that does not fit, and the column at fault."""
     words, width = begins.shape[1], begins.shape[1] + values.shape[1]
-    edges = np.empty(2 * width + 64, np.int64)
+    edges, places = np.empty(2 * width + 64 + WIDTH, np.uint32), numbered_16()
     # Most files repeat a few short words, so each is parsed once.
     seen, meanings = np.full(1 << _CACHE_BITS, uint64(NEWLINE)), np.empty(1 << _CACHE_BITS, np.int32)
     for row in range(starts.size):
-        size, follows_gap = uint64(0), uint64(1)
+        size, follows_gap = 0, uint64(1)
         for base in range(starts[row], stops[row] + 1, 64):
             if size > 2 * width:
                 return row, _BAD_WIDTH
@@ -254,16 +260,18 @@ def _split_rows(
             for gap in range(4):
                 parted |= match_64(text, base, gaps[gap])
             changes, follows_gap = parted ^ (parted << uint64(1) | follows_gap), parted >> uint64(63)
-            while changes:
-                edges[size], size, changes = base + lowest_one(changes), size + uint64(1), without_lowest_one(changes)
+            for at in range(0, 64, WIDTH):
+                is_edge = (uint32(changes >> uint64(at)) >> places & 1) > 0
+                store_16(edges, size, compress_16(places + (base + at), is_edge))
+                size += count_16(is_edge)
         if size != 2 * width:
             return row, _BAD_WIDTH
         for word in range(words):
             begins[row, word], ends[row, word] = edges[2 * word], edges[2 * word + 1]
         own, bounds = values[row], edges[2 * words :]
         for sample in range(own.size):
-            start, stop = bounds[uint64(2 * sample)], bounds[uint64(2 * sample + 1)]
-            letters = load_word(text, start) & low_bits(8 * (stop - start)) if stop - start <= 8 else uint64(RETURN)
+            start, stop = int64(bounds[uint64(2 * sample)]), int64(bounds[uint64(2 * sample + 1)])
+            letters = load_word(text, start) << uint64(8 * (start - stop) & 63)  # the word alone, if it fits
             slot = letters * uint64(0x9E3779B97F4A7C15) >> uint64(64 - _CACHE_BITS)
             if seen[slot] != letters or stop - start > 8:
                 known, bits = _meaning(text, start, stop, codes)
