@@ -61,6 +61,16 @@ def test_on_every_kind_of_genotype(method, kind, stored, tiny):
     assert dict(zip(places, found.window_fst.values, strict=True)) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("groups", [2, 40, 70])
+def test_many_groups_and_a_site_of_more_alleles_than_a_batch(groups):
+    calls, labels = calls_of("missing", 12, 350).astype(np.int16), np.arange(350) % groups
+    calls[5, :, 0] = np.arange(350)
+    numerator, denominator = np.array([terms(row, labels, "wc")[:2] for row in calls]).T
+    expected = numerator / np.where(denominator > 1e-9, denominator, np.nan)
+    assert np.isfinite(expected[5])
+    np.testing.assert_allclose(zgeno.fst(dataset_of(calls), labels).variant_fst, expected, atol=1e-9)
+
+
 def test_hapmap_equals_snprelate(imported, public):
     ds = imported(public / "hapmap/hapmap.bed")
     found = zgeno.fst(ds, "population", "wc-alleles", groups=public / "hapmap/samples.tsv")
