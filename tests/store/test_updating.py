@@ -1,8 +1,11 @@
 """Updates of a finished store lose nothing, whenever they stop and however many run."""
 
 import itertools
+import threading
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -10,7 +13,7 @@ import zarr
 
 import zgeno
 from tests.store.roots import reseal
-from zgeno.store import manifest
+from zgeno.store import claims, manifest
 from zgeno.store.arrays import read_array, write_array
 from zgeno.store.locations import Location
 from zgeno.store.metadata import ArraySpec, Encoding
@@ -65,6 +68,26 @@ def test_arrays_are_added_replaced_and_removed(store):
         read_array(before, before.arrays["a"])
     if root.is_local:
         assert zarr.open_group(store, mode="r")["a"][:].tolist() == [2] * 5
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_slow_beat_leaves_no_file_behind(fails, tmp_path, monkeypatch):
+    url, write, beating = made(tmp_path / "a.zarr"), Location.write, threading.Event()
+
+    def slowly(place, data):
+        if place.basename == "claim.beat":
+            beating.set()
+            time.sleep(0.2)
+        write(place, data)
+
+    monkeypatch.setattr(claims, "BEAT_SECONDS", 0.001)
+    monkeypatch.setattr(Location, "write", slowly)
+    writer = create_store(tmp_path / "b.zarr", "job", False, None) if fails else update_store(url)
+    with suppress(zgeno.InputError), writer:
+        assert beating.wait(60)
+        if fails:
+            raise zgeno.InputError("Bad input.")
+    assert not list(tmp_path.rglob("claim.*"))
 
 
 def test_updaters_take_turns(store):

@@ -14,7 +14,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -32,7 +32,7 @@ BEAT_SECONDS = 2.0
 _SILENT_BEATS = 4  # after which a writer counts as dead
 _PREFIX = f"{SUBGROUP}/claim."
 _BEAT = f"{_PREFIX}beat"
-_LIVE: set[str] = set()  # the generations that this process is writing
+_LIVE: dict[str, threading.Lock] = {}  # the generations that this process is writing, each locked during a beat
 _CONFIRMED: dict[str, float] = {}  # when this process last saw that each held its claim
 _WAIT_SECONDS = 0.05
 
@@ -73,11 +73,16 @@ class Claim:
         if not 0 <= time.time() - _CONFIRMED.get(self.generation, 0) < BEAT_SECONDS:
             self.require()
 
+    def between_beats(self) -> AbstractContextManager[object]:
+        """For removing the claim, since a beat under way would leave its file behind."""
+        return _LIVE.get(self.generation, nullcontext())
+
     def release(self, root: Location) -> None:
         """Remove every claim from a store that is finished, and may have been renamed."""
-        (root / _BEAT).remove()
-        for number in range(self.number, -1, -1):
-            _file(root, number).remove()
+        with self.between_beats():
+            (root / _BEAT).remove()
+            for number in range(self.number, -1, -1):
+                _file(root, number).remove()
 
 
 @contextmanager
@@ -86,7 +91,7 @@ def claimed(root: Location, job: object, overwrite: bool) -> Iterator[Claim]:
     generation, stopped = uuid.uuid4().hex, threading.Event()
     own = {"generation": generation, "job": fingerprint(job), "machine": _machine(), "process": os.getpid()}
     data, number = json.dumps(own).encode(), 0
-    _LIVE.add(generation)
+    _LIVE[generation] = threading.Lock()
     try:
         if not _file(root, 0).create(data):
             number = next(number for number in count(1) if not _file(root, number).exists())
@@ -103,7 +108,7 @@ def claimed(root: Location, job: object, overwrite: bool) -> Iterator[Claim]:
             stopped.set()
             heart.join()
     finally:
-        _LIVE.discard(generation)
+        del _LIVE[generation]
 
 
 @contextmanager
@@ -143,7 +148,7 @@ def _machine() -> str:
 
 def _beat(claim: Claim, stopped: threading.Event) -> None:
     while not stopped.wait(BEAT_SECONDS):
-        with suppress(OSError, ZgenoError):
+        with suppress(OSError, ZgenoError), _LIVE[claim.generation]:
             if claim.holds():
                 (claim.root / _BEAT).write(uuid.uuid4().hex.encode())
 

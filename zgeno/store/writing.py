@@ -211,7 +211,8 @@ def _abandon(draft: Draft, target: Target, error: BaseException) -> None:
             return
         kept = not isinstance(error, InputError) and draft.has_receipts()
         if not kept:
-            target.discard()
+            with draft.claim.between_beats():
+                target.discard()
     outcome = f"{target.name} is unchanged." if target.replaces else f"Nothing was written to {target.name}."
     if kept:
         log.warning("%s is unfinished. Run the same command again to resume it.", target.name)
