@@ -133,6 +133,8 @@ def test_each_allele_keeps_its_phase(imported, exported, tmp_path):
     path = exported(ds, ".bcf")
     assert pysam_text(path) == pysam_text(tmp_path / "imported0.vcf")
     assert_same_store(imported(path), ds)
+    never_first = imported(declared("1 1 . A C . . . GT /0|1 0/1", version="4.4"))
+    assert_same_store(imported(exported(never_first, ".bcf")), never_first)
     with pytest.raises(InputError, match=r"at 1:1: a first allele .* Export VCF"):
         exported(imported(declared("1 1 . A C . . . GT |0/1 0/1")), ".bcf")
 

@@ -113,3 +113,18 @@ def test_a_source_can_be_replaced(imported, tmp_path):
     store = tmp_path / "imported0.zarr"
     zgeno.concat([store, imported(small_vcf("2 1 . A C . . . GT 1 0"))], store, overwrite=True)
     assert zgeno.open_dataset(store).call_genotype.values.ravel().tolist() == [0, 1, 1, 0]
+
+
+def test_two_spellings_of_a_chromosome(joined, imported):
+    plain, prefixed, other = (imported(small_vcf(f"{own} 1 . A C . . . GT 0 1")) for own in ("1", "chr1", "chr2"))
+    with pytest.raises(InputError, match="contig '1' and dataset 2 on 'chr1'"):
+        joined(plain, prefixed)
+    declaring = imported("##contig=<ID=chr1>\n" + small_vcf("chr3 1 . A C . . . GT 0 1"))
+    assert joined(plain, other, declaring).sizes["variants"] == 3
+
+
+def test_no_store_is_made_inside_another(imported, tmp_path):
+    ds = imported(small_vcf("1 1 . A C . . . GT 0 1"))
+    with pytest.raises(zgeno.StoreError, match=r"inside the store imported0\.zarr"):
+        zgeno.save(ds, tmp_path / "imported0.zarr" / "more" / "copy.zarr")
+    assert not (tmp_path / "imported0.zarr" / "more").exists()

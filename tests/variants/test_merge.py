@@ -433,3 +433,12 @@ def test_tasks_can_be_sent_to_other_processes(merged, imported, exported):
     with dask.config.set(scheduler=by_pickle):
         ds = merged(*sources)
     assert exported(ds).read_text() == exported(merged(*sources)).read_text()
+
+
+@pytest.mark.parametrize("part", ["PAR1", "XY", "25"])
+def test_sites_that_only_one_input_sets_apart_from_x(part, merged, plink):
+    split = plink("a", f"{part} p 100 G A 1", "X x 5000 G A 2")
+    with pytest.raises(InputError, match=f"'{part}' and dataset 2 on 'X'.*merge-par"):
+        merged(split, small_vcf("X 100 . A G . . . GT 0 1", "X 5000 . A G . . . GT 0 1"))
+    assert merged(split, small_vcf("X 5000 . A G . . . GT 0 1")).attrs["in_all"] == 1
+    assert merged(split, plink("b", f"{part} p 100 G A 0", "X x 5000 G A 1")).attrs["in_all"] == 2

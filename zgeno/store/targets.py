@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 from zgeno.errors import StoreError
 from zgeno.store import fetching
@@ -40,6 +41,8 @@ class Target:
                 f"{place.name} is named like a file of another format, but would be a store. "
                 "End its name in .zarr; `zgeno export` then writes such files."
             )
+        if outer := _store_around(place):
+            raise StoreError(f"{place.name} would be inside the store {outer}, and be lost with it. Put it elsewhere.")
         if not packs and place.is_local and place.beside("old").exists() and not place.exists():
             _finish_renaming(place)
         existed = place.exists()
@@ -139,3 +142,11 @@ def _finish_renaming(place: Location) -> None:
     """For a writer that was killed between its two renames."""
     if generation_at(new := place.beside("new")) or is_v2_copy(new):
         os.rename(new.path, place.path)
+
+
+def _store_around(place: Location) -> str | None:
+    """The name of a store that holds a place. Over a network, only the folders that are named like one are read."""
+    for folder in PurePosixPath(place.path).parents:
+        if (place.is_local or folder.suffix == ".zarr") and generation_at(replace(place, path=str(folder))):
+            return folder.name
+    return None

@@ -35,6 +35,7 @@ from zgeno.variants.stored_cells import read_dense
 _BY_DASK_NAME: WeakValueDictionary[str, View] = WeakValueDictionary()
 _DASK_CHUNK_VALUES = 1 << 25
 _WHOLE_LIST = 16
+_LIST_CUTS = 4, 7, 11  # just past the usual lengths, so that a chunk shows most lists to have ended
 AHEAD_STRIPES = 8
 
 
@@ -160,7 +161,8 @@ class View:
             step = max(1, _DASK_CHUNK_VALUES // math.prod(self.spec.chunks[:axis]))
             if not is_field or size <= min(_WHOLE_LIST, step):
                 return (size,)
-            return tuple(stop - start for start, stop in pairwise([0, *range(min(3, step), size, step), size]))
+            starts = sorted({*(start for start in _LIST_CUTS if start < min(size, step)), *range(0, size, step)})
+            return tuple(stop - start for start, stop in pairwise([*starts, size]))
         if dim == VARIANTS and dim in self.picks:
             picks = self.picks[dim]
             counts = np.searchsorted(picks, chunk * np.arange(picks[0] // chunk, picks[-1] // chunk + 2)).tolist()

@@ -10,6 +10,7 @@ from zgeno.errors import InputError
 from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.store.profiles import Profile
 from zgeno.variants import schema
+from zgeno.variants.combining.contigs import check_spellings
 from zgeno.variants.combining.inputs import Input, Sources, open_inputs
 from zgeno.variants.combining.rows import Rows
 from zgeno.variants.combining.variables import combine_variables
@@ -63,6 +64,7 @@ def concat(
     """
     profile, inputs = Profile.of(codecs, compressor), open_inputs(sources, fields, None, storage_options)
     header, reader = concatenate([(own.header, own.reader) for own in inputs], [own.name for own in inputs])
+    check_spellings(inputs)
     seen: dict[Hashable, Input] = {}
     for own in inputs:
         if (earlier := seen.setdefault(_identity(own), own)) is not own and own.reader.variants:

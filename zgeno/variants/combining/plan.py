@@ -108,7 +108,12 @@ def _read_sources(inputs: Sequence[Input]) -> tuple[list[_Source], list[Keys], l
             keys.append(found)
         sources[source_of[-1]].copies += 1
         used.append(names)
-    check_contig_names(inputs, used)
+
+    def positions_on(number: int, contig: str) -> Array:
+        own = keys[source_of[number]]
+        return own.positions[(own.contigs == contigs[contig]) & (own.positions > 0)]
+
+    check_contig_names(inputs, used, positions_on)
     return sources, keys, source_of
 
 

@@ -22,7 +22,7 @@ from zgeno.variants.formats import bcf_fields, bcf_framing, bcf_values, lengths
 from zgeno.variants.formats.bcf_fields import DAMAGED, Records
 from zgeno.variants.formats.bcf_framing import RecordFile
 from zgeno.variants.formats.bcf_header import read_dictionaries
-from zgeno.variants.formats.bcf_layout import INT32, OLD_VERSION, SAMPLE_BITS, TYPE_BYTES
+from zgeno.variants.formats.bcf_layout import FIRST_BITS_MARK, INT32, OLD_VERSION, SAMPLE_BITS, TYPE_BYTES
 from zgeno.variants.formats.bcf_values import Entries, Vectors
 from zgeno.variants.formats.hints import Hints
 from zgeno.variants.formats.vcf_fields import with_dots_missing
@@ -38,6 +38,7 @@ def open_bcfs(sources: Sequence[Location | None], scratch: Location, hints: Hint
     opened = []
     for pieces, walks in survey_all(sources, scratch, bcf_framing.survey):
         version, text, first = bcf_framing.read_preamble(pieces)
+        text, _, ending = text.partition(b"\0")
         lines = [(number, line.rstrip(b"\r")) for number, line in enumerate(text.split(b"\n"), 1) if line.strip()]
         header, _ = read_header(pieces.name, lines)
         contigs, keys = read_dictionaries(pieces.name, lines)
@@ -57,7 +58,7 @@ def open_bcfs(sources: Sequence[Location | None], scratch: Location, hints: Hint
         )
         _estimate_sizes(header, reader)
         if version_of(header) >= "VCFv4.4" and header.samples:
-            reader = replace(reader, first_bits=_uses_first_bits(reader))
+            reader = replace(reader, first_bits=ending == FIRST_BITS_MARK or _uses_first_bits(reader))
         opened.append((header, reader))
     return opened
 

@@ -73,7 +73,7 @@ def read_preamble(pieces: Pieces) -> tuple[bytes, bytes, int]:
         raise InputError(f"{pieces.name} is not BCF 2.1 or 2.2. Convert it to VCF with the program that wrote it.")
     if size > pieces.sizes.sum():
         raise InputError(f"{pieces.name} is cut short within its header. Copy or download it again.")
-    return version, read(size)[_PREAMBLE_BYTES:].partition(b"\0")[0], size
+    return version, read(size)[_PREAMBLE_BYTES:], size
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,3 +27,7 @@ FIXED = np.dtype(
 )
 FIXED_BYTES, LENGTH_BYTES, SAMPLE_BITS = FIXED.itemsize, 8, 24
 MAX_RECORD_BYTES = (1 << 31) - 1
+
+# Padding after the header's NUL, by which zgeno knows that it wrote a file of VCF 4.4, and so that first alleles have
+# their own phase even if none is phased. A header line would outlive a rewrite by an htslib that drops those bits.
+FIRST_BITS_MARK = b"\0" * 4

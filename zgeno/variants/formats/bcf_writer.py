@@ -69,7 +69,7 @@ class BcfEncoder:
         self._first_bits = version_of(header) >= "VCFv4.4"
 
     def preamble(self) -> bytes:
-        text = self._text.encode() + b"\0"
+        text = self._text.encode() + b"\0" + layout.FIRST_BITS_MARK * self._first_bits
         return layout.MAGIC + layout.VERSION + struct.pack("<I", len(text)) + text
 
     def records(self, batch: Batch) -> Iterator[tuple[memoryview, Array]]:
