@@ -1,7 +1,6 @@
 """The entry point: the list of commands, and one line on standard error for any failure that a user can mend."""
 
 import atexit
-import ctypes
 import gc
 import logging
 import os
@@ -26,6 +25,7 @@ from zgeno.cli import (
     study,
     transfers,
 )
+from zgeno.store.allocator import keep_freed_memory
 
 app = typer.Typer(
     add_completion=False,
@@ -87,14 +87,6 @@ def run(arguments: list[str] | None = None) -> int:
     return 0
 
 
-def _keep_freed_memory() -> None:
-    """glibc would give each task's arrays back to the system, which clears them again for the next task."""
-    top_pad, mmap_threshold = -2, -3
-    with suppress(AttributeError, OSError, TypeError):  # another C library
-        for setting, size in (top_pad, 1 << 26), (mmap_threshold, 1 << 25):
-            ctypes.CDLL(None).mallopt(setting, size)
-
-
 def _leave(statuses: list[int]) -> None:
     """The last exit handler of a command that returned. It spares taking apart every module."""
     for status in statuses:
@@ -107,7 +99,7 @@ def _leave(statuses: list[int]) -> None:
 def main() -> None:
     statuses: list[int] = []
     atexit.register(_leave, statuses)
-    _keep_freed_memory()
+    keep_freed_memory(owns_process=True)
     # Loading Numba and xarray makes a million objects that live to the end. Sweeping them again and again would add
     # a fifth to a short command.
     gc.set_threshold(200_000)
