@@ -7,6 +7,7 @@ dealt back by row.
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -83,12 +84,19 @@ def _listed(annotation: Delimited, start: int, stop: int) -> Batch:
     parts = []
     for fields, _ in annotation.read(start, stop, annotation.width):
         codes, names = fields.strings(CHROMOSOME).factorize()
-        names = [schema.MISSING_TEXT if is_missing(name) or name == str(PLINK_MISSING) else name for name in names]
-        columns = {schema.CONTIG: Categories(codes, names), schema.POSITION: fields.base_pairs(POSITION)}
+        contigs: dict[str, int] = {}
+        codes = Categories(codes, list(map(_contig, names))).recoded(contigs)
+        columns = {schema.CONTIG: Categories(codes, list(contigs)), schema.POSITION: fields.base_pairs(POSITION)}
         if annotation.width > CENTIMORGANS:
             columns[schema.CENTIMORGANS] = fields.centimorgans(CENTIMORGANS)
         parts.append(Batch(columns, {}))
     return join_batches(parts)
+
+
+def _contig(word: str) -> str:
+    """pandas writes 1 as 1.0 in a column that has a gap."""
+    name = re.sub(r"^(-?\d+)\.0+$", r"\1", word)
+    return schema.MISSING_TEXT if is_missing(name) or name == str(PLINK_MISSING) else name
 
 
 class _Pile(NamedTuple):
