@@ -15,6 +15,12 @@ def offsets_from(lengths: Array) -> Array:
     return offsets
 
 
+def sorted_distinct(numbers: Array) -> Array:
+    """As `np.unique`, whose hash table takes a hundred times as long over millions of distinct integers."""
+    ordered = np.sort(numbers, axis=None)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
 def pad(values: Array, shape: tuple[int, ...], fill: Any) -> Array:
     """Extend each axis to `shape`."""
     if values.shape == shape:

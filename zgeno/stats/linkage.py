@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from zgeno.arrays import sorted_distinct
 from zgeno.errors import InputError
 from zgeno.kernels import Array, offsets_from
 from zgeno.stats.correlations import r2_between, untagged
@@ -136,7 +137,7 @@ def read_planes(ds: xr.Dataset, variants: Array, alleles: Array | None = None) -
     """The markers of some variants and ALT indices (all ALTs by default), in the order given, for `r2_between`."""
     order = np.argsort(variants, kind="stable")
     read = partial(_read_part, variants[order], None if alleles is None else alleles[order].astype(np.int64))
-    pieces = parallel.run(read, call_parts(ds, np.unique(variants), say=False))
+    pieces = parallel.run(read, call_parts(ds, sorted_distinct(variants), say=False))
     return Planes.join([piece for own in pieces for piece in own]).take(np.argsort(order))
 
 

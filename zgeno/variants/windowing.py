@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from zgeno.arrays import sorted_distinct
 from zgeno.codecs.block import PADDING
 from zgeno.errors import InputError
 from zgeno.kernels import Array
@@ -163,7 +164,7 @@ class _Source:
 
     @classmethod
     def of(cls, evidence: Evidence, order: Array, positions: Array) -> _Source:
-        parts = evidence.parts(np.unique(order))
+        parts = evidence.parts(sorted_distinct(order))
         firsts = np.array([part.variants[0] for part in parts], np.int64)
         return cls(evidence.ds, columns.sample_ids(evidence.ds), positions, parts, firsts)
 

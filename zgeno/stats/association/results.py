@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from zgeno.arrays import sorted_distinct
 from zgeno.errors import InputError, examples
 from zgeno.kernels import Array
 from zgeno.stats.association.checkpoints import Outcome
@@ -64,7 +65,7 @@ def lined_up(study: Study, findings: Sequence[Findings], keys: Sequence[Array]) 
         return keys[0], {
             name: own if own.shape == shape else own.repeat(len(order), 1) for name, own in columns.items()
         }
-    rows, columns = np.unique(np.concatenate(keys)), {}
+    rows, columns = sorted_distinct(np.concatenate(keys)), {}
     for found, own in zip(findings, keys, strict=True):
         cells = np.searchsorted(rows, own)[:, None], [order[name] for name in found.design.names]
         for name, values in found.columns.items():

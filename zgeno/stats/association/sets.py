@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from zgeno.arrays import sorted_distinct
 from zgeno.errors import InputError, unknown_name
 from zgeno.kernels import Array
 from zgeno.stats.digests import digest
@@ -80,7 +81,7 @@ def read_genes(
     sets = []
     for (contig, name), spans in genes.items():
         if contig in codes:
-            variants = np.unique(np.concatenate([places.within(codes[contig], *span) for span in spans]))
+            variants = sorted_distinct(np.concatenate([places.within(codes[contig], *span) for span in spans]))
             sets.append(VariantSet(name, codes[contig], min(spans)[0], max(end for _, end in spans), variants))
         else:
             dropped["on a contig that the dataset lacks"] += 1
@@ -95,8 +96,8 @@ def sliding_windows(places: Places, window_kb: float, step_kb: float | None) -> 
     if not 0 < step <= width <= _MOST_OVERLAP * step:
         raise InputError(f"A window must be from 1 to {_MOST_OVERLAP} times its step, and both must be positive.")
     for contig, name in enumerate(places.names):
-        last = np.unique((places.on(contig) - 1) // step)
-        numbers = np.unique(last[:, None] - np.arange(-(-width // step)))
+        last = sorted_distinct((places.on(contig) - 1) // step)
+        numbers = sorted_distinct(last[:, None] - np.arange(-(-width // step)))
         for start in (1 + step * numbers[numbers >= 0]).tolist():
             if len(variants := places.within(contig, start, end := start + width - 1)):
                 yield VariantSet(f"{name}:{start}-{end}", contig, start, end, np.sort(variants))
@@ -109,7 +110,7 @@ def grouped(sets: list[VariantSet], evidence: Evidence, size: int) -> Iterator[S
         held += len(own.variants)
         if held >= _GROUP_VARIANTS or stop == len(sets) or sets[stop].contig != own.contig:
             members = [each.variants for each in sets[start:stop]]
-            variants = np.unique(np.concatenate(members))
+            variants = sorted_distinct(np.concatenate(members))
             fresh, repeated = (evidence.parts(variants[seen[variants] == again]) for again in (False, True))
             yield SetGroup(list(range(start, stop)), members, fresh, repeated)
             seen[variants], start, held = True, stop, 0
