@@ -20,6 +20,7 @@ from zgeno.variants.variant_lists import ALT, CHROMOSOME, ID, INDEX, POSITION, R
 STORE_INDEX = "store_index"
 SITE_COLUMNS = CHROMOSOME, POSITION, ID, REF, ALT, STORE_INDEX
 _SAME, _SWAPPED, _OTHER_STRAND, _OTHER_STRAND_SWAPPED, _UNLIKE = range(5)
+_KEY = ["contig", "place"]
 _COMPLEMENTS = {"A": "T", "C": "G", "G": "C", "T": "A"}
 
 
@@ -34,9 +35,10 @@ def site_frame(ds: xr.Dataset, variants: Array) -> pd.DataFrame:
 
 def match(saved: pd.DataFrame, ds: xr.Dataset, dropped: Counter[str]) -> tuple[Array, Array, Array, str]:
     """Ascending variants of the dataset, their rows in `saved`, whether their alleles are swapped, and a remark."""
-    candidates = np.flatnonzero(np.isin(np.maximum(columns.positions(ds), 0), np.maximum(saved[POSITION], 0)))
-    own = site_frame(ds, candidates).assign(variant=candidates)
-    pairs = _keyed(saved.assign(row=np.arange(len(saved)))).merge(_keyed(own), on="key", suffixes=("", "_own"))
+    candidates = np.flatnonzero(pd.Index(np.maximum(columns.positions(ds), 0)).isin(np.maximum(saved[POSITION], 0)))
+    own, saved = site_frame(ds, candidates).assign(variant=candidates), saved.assign(row=np.arange(len(saved)))
+    saved[_KEY], own[_KEY] = np.split(_keys(pd.concat([saved, own], join="inner")), [len(saved)])
+    pairs = saved.merge(own, on=_KEY, suffixes=("", "_own"))
     relation = cache(_relation)
     alleles = (pairs[name].to_numpy() for name in (REF, ALT, REF + "_own", ALT + "_own"))
     pairs["relation"] = np.array([relation(*four) for four in zip(*alleles, strict=True)], int)
@@ -61,11 +63,15 @@ def match(saved: pd.DataFrame, ds: xr.Dataset, dropped: Counter[str]) -> tuple[A
     return pairs.variant.to_numpy(), pairs.row.to_numpy(), swapped, remark * bool(turned or swapped.any())
 
 
-def _keyed(sites: pd.DataFrame) -> pd.DataFrame:
-    """A variant is known by its place; without one, by its ID; and without that, by its index."""
-    contigs = sites[CHROMOSOME].astype(str).str.upper().str.removeprefix("CHR")
-    names = sites[ID].astype(str).where(sites[ID] != MISSING_TEXT, "\t" + sites[STORE_INDEX].astype(str))
-    return sites.assign(key=(contigs + "\n" + sites[POSITION].astype(str)).where(sites[POSITION] > 0, names))
+def _keys(sites: pd.DataFrame) -> Array:
+    """Two numbers for each variant: for its place; without one, for its ID; and without that, for its index."""
+    codes, spellings = pd.factorize(sites[CHROMOSOME], use_na_sentinel=False)
+    contigs = pd.factorize(spellings.astype(str).str.upper().str.removeprefix("CHR"), use_na_sentinel=False)[0]
+    keys = np.column_stack([contigs[codes], sites[POSITION].to_numpy(np.int64)])
+    lost = sites[unplaced := keys[:, 1] <= 0]
+    names = lost[ID].astype(str).where(lost[ID] != MISSING_TEXT, "\t" + lost[STORE_INDEX].astype(str))
+    keys[unplaced, 0], keys[unplaced, 1] = -1, pd.factorize(names)[0]
+    return keys
 
 
 def _relation(ref: str, alt: str, own_ref: str, own_alt: str) -> int:
