@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from zgeno.codecs.block import MISSING, PADDING, Block
+from zgeno.codecs.block import MAX_ALLELE, MISSING, PADDING, Block
 from zgeno.kernels import Array, int64, kernel, offsets_from, uint32, uint64
 from zgeno.variants.dosage_block import DosageBlock
 
@@ -62,6 +62,11 @@ class Dosages(NamedTuple):
     def sum_of_squares(self) -> Array:
         """About the mean."""
         return np.maximum(self.squares - self.total * self.mean, 0)
+
+
+def absences_in(block: AnyBlock) -> Dosages:
+    """Markers that serve only to tell missing calls. They count an allele that none has, and so skip the carriers."""
+    return Dosages.of(block, None, np.full(block.variants, MAX_ALLELE + 1) if isinstance(block, Block) else None)
 
 
 def _most_entries(block: AnyBlock) -> Array:

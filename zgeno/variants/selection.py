@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from zgeno.arrays import sorted_distinct
 from zgeno.errors import InputError, examples, unknown_name
 from zgeno.kernels import Array
 from zgeno.store import parallel
@@ -19,7 +20,7 @@ from zgeno.store.locations import Location, StorageOptions
 from zgeno.variants import columns
 from zgeno.variants.batch import require_distinct
 from zgeno.variants.conditions import parse_conditions
-from zgeno.variants.dosages import Dosages
+from zgeno.variants.dosages import absences_in
 from zgeno.variants.evidence import DosagePart, Evidence, MarkerPart, call_parts
 from zgeno.variants.filters import ROUNDING, Bounds, allele_statistics, report_dropped
 from zgeno.variants.hardy_weinberg import Panel
@@ -178,7 +179,7 @@ def _variants_among(
     size = columns.genotypes(ds).sizes[VARIANTS]
     if isinstance(variants, str | os.PathLike | pd.DataFrame):
         variants = listed_variants(ds, variants, storage_options)
-    indices = None if variants is None else np.unique(checked_indices(variants, size, VARIANTS))
+    indices = None if variants is None else sorted_distinct(checked_indices(variants, size, VARIANTS))
     dropped["not selected"] = 0 if indices is None else size - len(indices)
     if regions is not None:
         inside = variants_in(ds, regions, storage_options)
@@ -275,7 +276,7 @@ def _counts(part: MarkerPart, width: int, needs_calls: bool) -> tuple[Array, Arr
     for places, tile in part.tiles(counts_suffice=not needs_calls):
         block = tile if places.min(initial=0) >= 0 else tile.take_samples(np.flatnonzero(places >= 0))
         counts += block.allele_counts(width)
-        called += Dosages.of(block).called if needs_calls else 0
+        called += absences_in(block).called if needs_calls else 0
     return counts, called
 
 
@@ -290,7 +291,7 @@ def _call_rates(ds: xr.Dataset) -> Array:
 
 def _count_missing(samples: int, parts: Iterator[MarkerPart]) -> Array:
     missing = np.zeros(samples)
-    for dosages in (Dosages.of(block) for part in parts for _, block in part.blocks()):
+    for dosages in (absences_in(block) for part in parts for _, block in part.blocks()):
         usual, listed = np.isnan(dosages.usual), slice(dosages.first[-1])
         changes = np.isnan(dosages.value[listed]).astype(np.int8) - np.repeat(usual, np.diff(dosages.first))
         missing += usual.sum() + np.bincount(dosages.sample[listed], changes, samples)
