@@ -28,6 +28,9 @@ class Genotypes(Input):
         self.table = self.kept._made(
             "traits.tsv", lambda path: self.shape.table(self.rng).to_csv(path, sep="\t", index=False)
         )
+        self.kept._made(
+            "covariates.txt", lambda path: np.savetxt(path, table(self.table).assign(one=1)[["one", "age"]])
+        )
         self.region = f"{self.shape.contig(0)}:1-50000"
         self.genes = self.kept._made("genes.bed", lambda path: path.write_text("".join(self.shape.genes())))
         self.shell(
@@ -166,12 +169,12 @@ def same_fst(i, ours):
 
 
 def same_tests(pattern, id, p):
-    """With missing calls, zgeno takes the mean where plink2 leaves the sample out."""
+    """Nearly all agree: the two choose Firth's method for slightly different markers."""
 
     def agree(i, ours):
         theirs = pd.read_csv(next(Path().glob(pattern)), sep="\t").set_index(id)[p]
         both = np.log10(pd.DataFrame({"ours": ours.p_value[:, 0], "theirs": theirs.reindex(ours.variant_id).values}))
-        assert both.corr().iloc[0, 1] > (0.8 if i.shape.missing else 0.99)
+        assert np.mean(abs(both.ours - both.theirs) < 0.01) > 0.97
 
     return agree
 
@@ -313,10 +316,10 @@ JOBS = {
     "gwas, LOCO": Job(
         lambda i: scan(i, "height"),
         "gwas " + TRAIT + "height",
-        "jamma --no-telemetry -bfile {i:input} -miss 0.2 -lmm 1 -loco -o peer",
+        "jamma --no-telemetry -bfile {i:input} -c {i:covariates.txt} -miss 0.2 -lmm 1 -loco -o peer",
         same_tests("output/peer.assoc.txt", "rs", "p_wald"),
-        suits=lambda shape: shape.samples <= 5000,  # twenty thousand take a quarter of an hour
-        peer_suits=biallelic,
+        suits=lambda shape: shape.samples <= 5000,  # twenty thousand would take longer than the whole survey
+        peer_suits=lambda shape: biallelic(shape) and shape.contigs < 50,  # JAMMA does not pool small contigs
     ),
     "clump": Job(lambda i: zgeno.clump(i.ds, i.scan, p=0.001)),
     "plot_manhattan": Job(lambda i: drawn(zgeno.plot_manhattan(i.scan))),
