@@ -16,8 +16,9 @@ from zgeno.kernels import Array
 from zgeno.plots.figures import DARK, new_axes
 from zgeno.store.column_types import DATE, NUMBER
 from zgeno.store.locations import StorageOptions
+from zgeno.store.tables import TableSource
 from zgeno.variants import columns
-from zgeno.variants.sample_tables import SampleColumn, SampleTable, sample_columns, stored_names
+from zgeno.variants.sample_tables import SampleColumn, sample_columns, stored_names
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart, and a brown.
 _COLORS = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000", "#8c613c"
@@ -30,7 +31,7 @@ def plot_pca(
     result: xr.Dataset,
     color_by: Any = None,
     *,
-    groups: SampleTable | None = None,
+    groups: TableSource | None = None,
     reference: xr.Dataset | None = None,
     storage_options: StorageOptions = None,
 ) -> Figure:
@@ -104,7 +105,7 @@ def plot_pca(
     return figure
 
 
-def _column(result: xr.Dataset, color: Any, table: SampleTable | None, options: StorageOptions) -> SampleColumn | None:
+def _column(result: xr.Dataset, color: Any, table: TableSource | None, options: StorageOptions) -> SampleColumn | None:
     if isinstance(color, SampleColumn) or (color is None and table is None):
         return color
     if isinstance(color, str) and table is None and not stored_names(result):

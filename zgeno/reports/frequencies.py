@@ -17,10 +17,10 @@ from zgeno.stats.frequencies import Counting
 from zgeno.store import parallel
 from zgeno.store.locations import Location, StorageOptions
 from zgeno.store.outputs import Outputs
+from zgeno.store.tables import TableSource
 from zgeno.variants import schema
 from zgeno.variants.evidence import MarkerPart
 from zgeno.variants.parts import as_array
-from zgeno.variants.sample_tables import SampleTable
 from zgeno.variants.sites import Sites
 from zgeno.variants.sources import SourceReader
 from zgeno.variants.variant_lists import ALT, CHROMOSOME, ID, POSITION, REF, as_lists, for_writing, site_keys
@@ -33,7 +33,7 @@ class FrequencyReport:
         self._url, self._outputs = url, Outputs([url], overwrite, storage_options)
         self._place, self._storage_options = Location.of(url, storage_options), storage_options
 
-    def write(self, ds: xr.Dataset, by: Any = None, groups: SampleTable | None = None, use: str | None = None) -> None:
+    def write(self, ds: xr.Dataset, by: Any = None, groups: TableSource | None = None, use: str | None = None) -> None:
         """The arguments are those of `allele_frequencies`, whose arrays would pad every site to the widest."""
         counting, parts = Counting.of(ds, by, groups, use, self._storage_options)
         parallel.near(self._place, partial(self._write, partial(_pieces, Sites.of(ds), counting), parts))

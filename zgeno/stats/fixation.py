@@ -17,11 +17,12 @@ from zgeno.stats.markers import autosomal
 from zgeno.stats.plans import report_markers
 from zgeno.store import parallel
 from zgeno.store.locations import StorageOptions
+from zgeno.store.tables import TableSource
 from zgeno.variants import columns
 from zgeno.variants.batch import Categories
 from zgeno.variants.evidence import call_parts
 from zgeno.variants.parts import Part
-from zgeno.variants.sample_tables import SampleTable, sample_groups
+from zgeno.variants.sample_tables import sample_groups
 from zgeno.variants.schema import VARIANTS
 
 GROUPS, WINDOWS, PAIR_DIMS = "groups", "windows", ("groups_0", "groups_1")
@@ -35,7 +36,7 @@ def fst(
     by: Any = None,
     method: str = "wc",
     *,
-    groups: SampleTable | None = None,
+    groups: TableSource | None = None,
     window_kb: float | None = None,
     step_kb: float | None = None,
     autosomes: int | None = None,
@@ -115,7 +116,7 @@ def _named(prefix: str, dims: tuple[str, ...], values: Array) -> dict[str, Any]:
 
 
 def _groups(
-    ds: xr.Dataset, by: Any, table: SampleTable | None, options: StorageOptions
+    ds: xr.Dataset, by: Any, table: TableSource | None, options: StorageOptions
 ) -> tuple[Array, list[Any], Array]:
     if by is None and table is None:
         raise InputError("Fst needs groups: name a sample column with --by (by=), or a table with --groups (groups=).")

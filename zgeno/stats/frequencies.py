@@ -16,10 +16,11 @@ from zgeno.errors import InputError
 from zgeno.kernels import WIDTH, Array, bare_kernel, count_16, gather_16, load_16
 from zgeno.store import parallel
 from zgeno.store.locations import StorageOptions
+from zgeno.store.tables import TableSource
 from zgeno.variants import columns
 from zgeno.variants.evidence import DOSAGES, DosagePart, Evidence, MarkerPart
 from zgeno.variants.parts import SampleTiles, StoredPart
-from zgeno.variants.sample_tables import SampleTable, sample_groups
+from zgeno.variants.sample_tables import sample_groups
 from zgeno.variants.schema import ALLELES, VARIANTS
 from zgeno.variants.views import AHEAD_STRIPES
 
@@ -32,7 +33,7 @@ def allele_frequencies(
     ds: xr.Dataset,
     by: Any = None,
     *,
-    groups: SampleTable | None = None,
+    groups: TableSource | None = None,
     use: str | None = None,
     storage_options: StorageOptions = None,
 ) -> xr.Dataset:
@@ -112,7 +113,7 @@ class Counting(NamedTuple):
 
     @classmethod
     def of(
-        cls, ds: xr.Dataset, by: Any, groups: SampleTable | None, use: str | None, options: StorageOptions
+        cls, ds: xr.Dataset, by: Any, groups: TableSource | None, use: str | None, options: StorageOptions
     ) -> tuple[Counting, list[MarkerPart]]:
         codes, labels = (None, [""]) if by is None and groups is None else sample_groups(ds, by, groups, options)
         evidence = Evidence.of(ds, use)

@@ -14,13 +14,13 @@ from zgeno.kernels import Array
 from zgeno.stats.outliers import outliers
 from zgeno.stats.quality_counts import CALL_NAMES, Counts, count_calls, ratio
 from zgeno.store.locations import StorageOptions
+from zgeno.store.tables import TableSource
 from zgeno.variants import columns
 from zgeno.variants import tallies as tl
 from zgeno.variants.chromosomes import AUTOSOME, MITOCHONDRIAL, X, Y
 from zgeno.variants.filters import ROUNDING, Bounds, allele_statistics, drop, report_dropped
 from zgeno.variants.hardy_weinberg import Panel
 from zgeno.variants.pedigrees import FEMALE, LEAST_EXPECTED_HET, UNKNOWN, Pedigree, inbreeding, inferred_sex
-from zgeno.variants.sample_tables import SampleTable
 from zgeno.variants.schema import SAMPLES, VARIANTS
 from zgeno.variants.views import narrow
 
@@ -33,7 +33,7 @@ _SEX_NAMES = np.array([None, "male", "female"], object)
 def qc(
     ds: xr.Dataset,
     *,
-    pedigree: SampleTable | None = None,
+    pedigree: TableSource | None = None,
     nonfounders: bool = False,
     autosomes: int | None = None,
     par: str | None = None,

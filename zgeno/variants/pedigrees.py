@@ -16,12 +16,12 @@ from zgeno.kernels import Array
 from zgeno.store import parallel
 from zgeno.store.column_types import TEXT
 from zgeno.store.locations import StorageOptions
-from zgeno.store.tables import read_table
+from zgeno.store.tables import TableSource, read_table
 from zgeno.store.words import FEMALE, MALE, PLINK_MISSING, SEXES, UNKNOWN, simplified
 from zgeno.variants import columns
 from zgeno.variants import tallies as tl
 from zgeno.variants.parts import Part
-from zgeno.variants.sample_tables import SampleColumn, SampleTable, join_samples, stored_column, stored_names
+from zgeno.variants.sample_tables import SampleColumn, join_samples, stored_column, stored_names
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Pedigree:
     trios: Array  # (trios, 3): the places of a child, its father and its mother
 
     @classmethod
-    def of(cls, ds: xr.Dataset, table: SampleTable | None = None, storage_options: StorageOptions = None) -> Pedigree:
+    def of(cls, ds: xr.Dataset, table: TableSource | None = None, storage_options: StorageOptions = None) -> Pedigree:
         """From the dataset's columns, in place of which come any that a table has."""
         ids = pd.Index(columns.sample_ids(ds), object)
         found = _columns(ds, table, storage_options)
@@ -105,7 +105,7 @@ def _tally(samples: int, parts: Iterator[Part]) -> Array:
     return counts
 
 
-def _columns(ds: xr.Dataset, table: SampleTable | None, storage_options: StorageOptions) -> dict[str, SampleColumn]:
+def _columns(ds: xr.Dataset, table: TableSource | None, storage_options: StorageOptions) -> dict[str, SampleColumn]:
     headings, missing = [heading for own in _HEADINGS.values() for heading in own], [str(PLINK_MISSING)]
     found = _by_role(
         [

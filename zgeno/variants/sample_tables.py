@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,6 @@ from zgeno.variants.schema import SAMPLE_ID, SAMPLES
 
 log = logging.getLogger(__name__)
 
-SampleTable: TypeAlias = TableSource
 _DAY = np.timedelta64(1, "D")
 
 
@@ -90,7 +89,7 @@ class SampleColumn:
 def sample_columns(
     ds: xr.Dataset,
     names: Sequence[str | None],
-    table: SampleTable | None = None,
+    table: TableSource | None = None,
     missing: Collection[str] = (),
     storage_options: StorageOptions = None,
 ) -> list[SampleColumn]:
@@ -120,7 +119,7 @@ def sample_columns(
 
 
 def sample_groups(
-    ds: xr.Dataset, by: Any, table: SampleTable | None = None, storage_options: StorageOptions = None
+    ds: xr.Dataset, by: Any, table: TableSource | None = None, storage_options: StorageOptions = None
 ) -> tuple[Array, list[Any]]:
     """Each sample's group, or -1, and the groups' labels in order.
 

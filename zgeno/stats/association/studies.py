@@ -27,12 +27,12 @@ from zgeno.stats.components import pca
 from zgeno.stats.digests import digest, digest_genotypes
 from zgeno.stats.markers import autosomal
 from zgeno.store.locations import Location, StorageOptions, Url
-from zgeno.store.tables import read_table
+from zgeno.store.tables import TableSource, read_table
 from zgeno.variants import columns
 from zgeno.variants.evidence import DOSAGES, Evidence
 from zgeno.variants.filters import drop
 from zgeno.variants.regions import Regions
-from zgeno.variants.sample_tables import SampleColumn, SampleTable, join_samples, sample_columns
+from zgeno.variants.sample_tables import SampleColumn, join_samples, sample_columns
 from zgeno.variants.selection import variant_indices
 
 log = logging.getLogger(__name__)
@@ -46,8 +46,8 @@ _TRAITS_BYTES = 1 << 30  # of what is held for each trait; more traits than that
 class Options:
     """`gwas` describes each."""
 
-    pheno: SampleTable | None = None
-    covariates_file: SampleTable | None = None
+    pheno: TableSource | None = None
+    covariates_file: TableSource | None = None
     model: str | None = None
     categorical: Names = ()
     pcs: int = 0
