@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 
 from zgeno.codecs.block import Block
-from zgeno.errors import InputError, unknown_name
+from zgeno.errors import InputError, one_of
 from zgeno.kernels import Array
 from zgeno.store import bgzf, parallel
 from zgeno.store.compression import BGZF_END
@@ -172,9 +172,7 @@ class _SitesOnly:
 
 def _format_of(url: str, format: str | None) -> str:
     if format is not None:
-        if format.lower() not in _SUFFIXES:
-            raise unknown_name("format", format, _SUFFIXES)
-        return format.lower()
+        return one_of("format", format, _SUFFIXES)
     for name, suffixes in _SUFFIXES.items():
         if redact(url).lower().endswith(suffixes) or url in (STANDARD_OUTPUT, "/dev/stdout", "/dev/null"):
             return name
