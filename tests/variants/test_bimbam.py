@@ -57,7 +57,9 @@ def test_a_first_marker_with_only_empty_cells_is_no_title(tmp_path, imported):
 def test_an_annotation_is_joined_by_id(tiny, tmp_path, imported, caplog, monkeypatch, part):
     monkeypatch.setattr(marker_places, "PART_ROWS", part)
     path = write_bimbam(tmp_path, dosages(2, variants=4, samples=2))
-    (other := tmp_path / "map.csv").write_text("SNP,pos,chr,cM\nm3,5,X,0.5\nextra,9,9,9\nm0,NA,2,1.5\nm1,1e+05,2.0,NA\n")
+    (other := tmp_path / "map.csv").write_text(
+        "SNP,pos,chr,cM\nm3,5,X,0.5\nextra,9,9,9\nm0,NA,2,1.5\nm1,1e+05,2.0,NA\n"
+    )
     ds = imported(path, annotation=other)
     assert ds.variant_position.values.tolist() == [-1, 100_000, -1, 5]
     assert ds.contig_id.values[ds.variant_contig].tolist() == ["2", "2", ".", "X"]
