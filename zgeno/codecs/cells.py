@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -140,12 +141,18 @@ class Cells:
         """The same lists, in variants at least as wide. A variant that lacked the field has it missing."""
         if np.array_equal(widths, self.widths):
             return self
-        first = offsets_from(widths)
-        values = np.full((first[-1], self.samples), self.kind.end, self.values.dtype)
-        values[first[:-1][(self.widths == 0) & (widths > 0)]] = self.kind.missing
-        variants, places = self.places()
-        values[first[variants] + places] = self.values
+        values = np.empty((widths.sum(), self.samples), self.values.dtype)
+        self._fill(values, widths, np.arange(self.variants))
         return replace(self, widths=widths.astype(np.int32), values=values)
+
+    def _fill(self, values: Array, widths: Array, rows: Array) -> None:
+        """Write the planes of variants of other `widths`, among which these are at `rows`."""
+        first, (variants, places) = offsets_from(widths), self.places()
+        planes, others = first[rows[variants]] + places, np.ones(len(values), bool)
+        values[planes], others[planes] = self.values, False
+        marks = np.full((len(values), 1), self.kind.end, values.dtype)
+        marks[first[:-1][widths > 0]] = self.kind.missing
+        values[others] = marks[others]
 
     def only(self, kept: Array) -> Cells:
         """Without the field at the variants that are not `kept`."""
@@ -189,9 +196,19 @@ def join_samples(parts: Sequence[Cells]) -> Cells:
     """Cells of one kind and the same variants, side by side. Samples that lack the field have it missing."""
     if len(parts) == 1:
         return parts[0]
-    widths = np.max([part.widths for part in parts], axis=0)
-    parts = _with_shared_words(parts)
-    return replace(parts[0], widths=widths, values=np.hstack([part.widened(widths).values for part in parts]))
+    return join_at_rows(parts, [np.arange(parts[0].variants)] * len(parts), parts[0].variants)
+
+
+def join_at_rows(parts: Sequence[Cells], rows: Sequence[Array], variants: int) -> Cells:
+    """As `join_samples`, for parts that each hold only some `rows` of the variants."""
+    parts, widths = _with_shared_words(parts), np.zeros(variants, np.int32)
+    for part, own in zip(parts, rows, strict=True):
+        widths[own] = np.maximum(widths[own], part.widths)
+    bounds = list(accumulate((part.samples for part in parts), initial=0))
+    values = np.empty((widths.sum(), bounds[-1]), np.result_type(*{part.values.dtype for part in parts}))
+    for part, own, (start, stop) in zip(parts, rows, pairwise(bounds), strict=True):
+        part._fill(values[:, start:stop], widths, own)
+    return replace(parts[0], widths=widths, values=values)
 
 
 def join_layers(parts: Sequence[Cells]) -> Cells:

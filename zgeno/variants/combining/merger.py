@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from zgeno.codecs.cells import Cells, join_samples
+from zgeno.codecs.cells import Cells, join_at_rows
 from zgeno.errors import InputError
 from zgeno.kernels import Array
 from zgeno.variants import schema
@@ -122,22 +122,12 @@ class Merger:
         for name, definition in self.definitions.items():
             found = {number: part.fields[name] for number, part in held.items() if name in part.fields}
             if definition.per_sample and found:
-                batch.fields[name] = join_samples(
-                    [
-                        _spread(found[number], rows[number], variants)
-                        if number in found
-                        else Cells.absent(definition.kind, variants, size)
-                        for number, size in enumerate(samples)
-                    ]
-                )
+                cells = [
+                    found.get(number) or Cells.absent(definition.kind, len(rows[number]), size)
+                    for number, size in enumerate(samples)
+                ]
+                batch.fields[name] = join_at_rows(cells, rows, variants)
         return with_counts(batch, COUNTS.keys() & self.definitions.keys() if batch.samples else ())
-
-
-def _spread(cells: Cells, rows: Array, variants: int) -> Cells:
-    """An input's records at their rows."""
-    order = np.full(variants, -1)
-    order[rows] = np.arange(len(rows))
-    return cells if np.array_equal(order, np.arange(variants)) else cells.take_variants(order)
 
 
 def _lean(batch: Batch) -> Batch:
