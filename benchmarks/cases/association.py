@@ -77,7 +77,7 @@ def _large_loco(inputs, chromosomes, tests):
 
 
 def loco_large(inputs):
-    """About five minutes for each test."""
+    """About seven minutes for each test, most of them JAMMA's."""
     _large_loco(inputs, 20, MODES)
 
 

@@ -85,7 +85,7 @@ def test_any_heritability_and_a_sex_chromosome(heritable):
 
 
 def test_markers_rotated_in_single_precision(monkeypatch):
-    ds = with_trait(dataset_of(CALLS), 3)
+    ds = with_trait(dataset_of(calls_of("phased", 300, 170)), 3)  # so many that the factors reuse the matrix
     expected = zgeno.gwas(ds, "y", "age", test="all")
     monkeypatch.setattr(mixed_model, "SINGLE_FROM", 1)
     np.testing.assert_allclose(zgeno.gwas(ds, "y", "age").neg_log_10_p_value, expected.neg_log_10_p_wald, atol=1e-5)

@@ -28,8 +28,11 @@ def best_width(samples: int, markers: int) -> int:
 class Roots:
     """The Cholesky factor C of H at each lambda. Whitened columns are (lambdas, samples, columns)."""
 
-    def __init__(self, band: Array, lambdas: Array) -> None:
-        self._roots = lambdas[:, None, None] * band  # each row ends at the diagonal
+    def __init__(self, band: Array, lambdas: Array, spare: Array) -> None:
+        """Each row of the band ends at the diagonal. The factors go in the `spare` array, if they fit."""
+        size = len(lambdas) * band.size
+        room = spare[:size].reshape(-1, *band.shape) if size <= len(spare) else None
+        self._roots = np.multiply(lambdas[:, None, None], band, out=room)
         self._roots[:, :, -1] += 1
         if not all(map(lapack.banded_cholesky, self._roots)):
             raise InputError("The kinship matrix has values too large to work with. Scale its diagonal to about 1.")

@@ -69,7 +69,8 @@ class MixedModel:
         self._size, fixed = covariates.shape
         self._freedom, self.dtype = self._size - fixed, np.float32 if self._size >= SINGLE_FROM else np.float64
         self._basis = Banded(kinship, best_width(self._size, markers), self.dtype)
-        self._roots = Roots(self._basis.band, _LAMBDAS)
+        spare = kinship.ravel() if self.dtype == np.float32 else np.empty(0)  # or else Q is still in the matrix
+        self._roots = Roots(self._basis.band, _LAMBDAS, spare)
         rotated = self._basis.rotate(np.vstack([covariates.T, traits.T]))
         self._orthonormal, triangle = np.linalg.qr(self._roots.whiten(rotated[:fixed]))
         self._log_h = self._roots.log_determinants
