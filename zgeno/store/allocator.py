@@ -8,6 +8,7 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # as glibc numbers them
 _GROWN = {_TRIM_THRESHOLD: 1 << 26, _MMAP_THRESHOLD: 1 << 25}  # what it comes to by itself, if neither was set
@@ -32,6 +33,7 @@ def reusing_memory() -> Iterator[None]:
         libc.malloc_trim(0)
 
 
+@cache
 def keep_freed_memory(owns_process: bool = False) -> None:
     """Outside a worker. A command sets the allocator for good, while a call only does what any large array would."""
     if not owns_process:
