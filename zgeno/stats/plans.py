@@ -23,13 +23,14 @@ from zgeno.variants.schema import SAMPLES
 from zgeno.variants.views import fetch_together, view_of
 
 MOST_CARRIERS = 1 << 24  # made into markers at once, at up to 24 bytes each
+_RUN_MARKERS = 2048  # common ones, which fill a slab for BLAS; longer runs only leave the cache
 
 
 def dosages_in(parts: Iterable[MarkerPart], most: int | None = None) -> Iterator[tuple[Array, Dosages]]:
     """Runs of variants' places in the dataset, with their dosages: about `most` entries at a time."""
     for part in parts:
         for variants, block in part.blocks():
-            for own in runs_of(block, most or MOST_CARRIERS):
+            for own in runs_of(block, most or min(MOST_CARRIERS, _RUN_MARKERS * max(512, block.samples))):
                 yield variants[own], Dosages.of(block, own)
 
 
