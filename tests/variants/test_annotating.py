@@ -195,6 +195,11 @@ def test_variants_are_annotated_by_id_or_by_place_and_still_export(store, tmp_pa
     assert list(zgeno.open_dataset(tmp_path / "copy.zarr")["variant_p value"].values[:1]) == [1e-300]
 
 
+def test_a_chromosome_may_be_written_as_pandas_does_beside_a_gap(store):
+    annotate(store, pd.DataFrame({"CHR": ["3.0"], "POS": [50], "gene": ["ABO"]}))
+    assert zgeno.open_dataset(store).variant_gene.values[4] == "ABO"
+
+
 def test_a_missing_reader_of_workbooks_gives_its_install_command(store, tmp_path, monkeypatch):
     workbook(tmp_path / "t.xlsx")
     with pytest.raises(zgeno.InputError, match="Did you mean 'visits'"):

@@ -280,7 +280,7 @@ def _join_by_order(table: Table, samples: int) -> Join:
     if table.rows != samples:
         raise InputError(
             f"{table.name} has no IDs, so it needs a row for each of the {samples:,} samples, in their order, but it "
-            f"has {table.rows:,}. To use it with some of the samples, add it to the store by `zgeno annotate` first."
+            f"has {table.rows:,}. If only some samples were chosen, first `zgeno annotate` the whole store with it."
         )
     log.info("%s has no IDs, so its %s rows are taken in the order of the samples.", table.name, f"{samples:,}")
     return Join(np.arange(samples), data_columns(table, ()))

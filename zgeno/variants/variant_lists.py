@@ -154,7 +154,7 @@ def _key(table: Table, name: str, place: int, contigs: list[str]) -> pa.Array:
     words = table.words(place)
     if name != CHROMOSOME:
         return pc.if_else(pc.equal(words, ""), pa.scalar(schema.MISSING_TEXT, _TEXT), words)
-    coded, bare = words.dictionary_encode(), partial(re.compile("^chr", re.IGNORECASE).sub, "")
+    coded, bare = words.dictionary_encode(), partial(re.compile(r"^chr|\.0$", re.IGNORECASE).sub, "")
     spelled = {bare(own).upper(): own for own in contigs} | {own: own for own in contigs}
     names = [spelled.get(own) or spelled.get(bare(own).upper(), own) for own in coded.dictionary.to_pylist()]
     return pa.array(names, _TEXT).take(coded.indices)
