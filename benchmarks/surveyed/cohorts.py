@@ -292,7 +292,7 @@ JOBS = {
         lambda i: zgeno.pc_air(i.ds, 2, threshold=RELATED),
         f"pcair {{i.store}} -k 2 --threshold {RELATED} -o {{i.out}} --overwrite",
     ),
-    "project": Job(lambda i: zgeno.project(i.ds, i.pcs), "project {i.store} --pcs {i.panel} -o {i.out} --overwrite"),
+    "project": Job(lambda i: zgeno.project(i.ds, i.pcs), "project {i.store} --pca {i.panel} -o {i.out} --overwrite"),
     "plot_pca": Job(lambda i: drawn(zgeno.plot_pca(i.pcs, "population", groups=i.table))),
     "fst": Job(
         lambda i: zgeno.fst(i.ds, "population", groups=i.table),

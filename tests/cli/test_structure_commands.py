@@ -47,13 +47,13 @@ def test_from_relatives_to_projection(ds):
     succeeds("kinship s.zarr --pairs pairs.tsv --unrelated apart.txt --threshold 0.1")
     assert {("S0", "S30"), ("S30", "S31")} <= set(table("pairs.tsv", index_col=[0, 1]).index)
     succeeds("pcair s.zarr -k 2 --unrelated apart.txt --loadings --color-by share --save-as air -o air")
-    succeeds("project s.zarr -S ^apart.txt --pcs air --color-by team -o again")
+    succeeds("project s.zarr -S ^apart.txt --pca air --color-by team -o again")
     scores, again = (table(f"{name}.scores.tsv", index_col=0) for name in ("air", "again"))
     np.testing.assert_allclose(again[["PC1", "PC2"]], scores.loc[~scores.unrelated, ["PC1", "PC2"]], atol=1e-9)
-    succeeds("kinship s.zarr --method pcrelate --pcs air -k 1 -o related.npy")
-    succeeds("kinship s.zarr --method pcrelate --pcs air.scores.tsv -k 1 -o tabled.npy")
-    succeeds("kinship s.zarr --method pcrelate --pcs s.zarr --key air -k 1 -o saved.npy")
-    expected = zgeno.kinship(ds, "pcrelate", pcs=zgeno.pc_air(ds, 2, unrelated=scores.unrelated), components=1)
+    succeeds("kinship s.zarr --method pcrelate --pca air -k 1 -o related.npy")
+    succeeds("kinship s.zarr --method pcrelate --pca air.scores.tsv -k 1 -o tabled.npy")
+    succeeds("kinship s.zarr --method pcrelate --pca s.zarr --key air -k 1 -o saved.npy")
+    expected = zgeno.kinship(ds, "pcrelate", pca=zgeno.pc_air(ds, 2, unrelated=scores.unrelated), components=1)
     for name in "related", "tabled", "saved":
         np.testing.assert_allclose(np.load(f"{name}.npy"), expected, atol=1e-6)
 
@@ -69,7 +69,7 @@ def test_loadings_that_are_stale_or_cut_short_are_not_projected(ds, tmp_path, ca
     loadings = tmp_path / "p.loadings.tsv"
     loadings.write_text("".join(loadings.read_text().splitlines(keepends=True)[:500]))
     for message in "cut short", "--loadings` writes it":
-        assert run(["project", "s.zarr", "--pcs", "p", "-o", "q"]) == 1
+        assert run(["project", "s.zarr", "--pca", "p", "-o", "q"]) == 1
         assert message in capsys.readouterr().err
         succeeds("pca s.zarr -k 3 --no-plots --overwrite -o p")
     assert not list(tmp_path.glob("q*"))

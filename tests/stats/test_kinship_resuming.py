@@ -83,7 +83,7 @@ def test_other_options_keep_nothing(changes, after_a_failure):
 
 def test_other_components_keep_nothing(after_a_failure):
     ds = dataset_of(CALLS)
-    assert not after_a_failure(ds, {"method": "pcrelate", "pcs": _scores(ds, 0)}, changes={"pcs": _scores(ds, 1)})
+    assert not after_a_failure(ds, {"method": "pcrelate", "pca": _scores(ds, 0)}, changes={"pca": _scores(ds, 1)})
 
 
 @pytest.mark.parametrize("edit", [{"samples": slice(None, None, -1)}, {"variants": slice(1, None)}])

@@ -64,7 +64,7 @@ def test_tiles_and_pairs_equal_the_whole(method, stored, cramped, monkeypatch, t
     calls = calls_of("missing", 200, 45)
     calls[:, 40] = -1
     ds = stored(dataset_of(calls))
-    options = {"pcs": zgeno.pca(ds, 1)} if method == "pcrelate" else {}
+    options = {"pca": zgeno.pca(ds, 1)} if method == "pcrelate" else {}
     whole = zgeno.kinship(ds, method, **options)
     threshold = np.nanquantile(whole, 0.9) + 1e-4
     pairs = zgeno.related_pairs(ds, method, threshold, **options)
@@ -153,7 +153,7 @@ def test_pc_air_follows_ancestry_where_pca_follows_families(families):
 def test_pc_relate_recovers_the_kinship_that_king_misses(families):
     ds, truth = dataset_of(families.calls), families.kinship
     king = zgeno.kinship(ds, "king").values
-    found = zgeno.kinship(ds, "pcrelate", pcs=zgeno.pc_air(ds, 3, threshold=0.04), components=1)
+    found = zgeno.kinship(ds, "pcrelate", pca=zgeno.pc_air(ds, 3, threshold=0.04), components=1)
     apart = abs(np.subtract.outer(*[families.ancestry] * 2)) > 0.35
     for degree in 0, 0.125, 0.25:
         pairs = (truth == degree) & apart
@@ -174,7 +174,7 @@ def test_pc_relate_equals_its_formula():
     mu = (design @ np.linalg.lstsq(design[5:], imputed.T[5:])[0]).T / 2
     used = ~np.isnan(g) & (mu >= 0.01) & (mu <= 0.99)
     residuals, deviations = np.where(used, g - 2 * mu, 0), np.sqrt(np.where(used, mu * (1 - mu), 0))
-    found = zgeno.kinship(dataset_of(calls), "PC-Relate", pcs=pcs[::-1])
+    found = zgeno.kinship(dataset_of(calls), "PC-Relate", pca=pcs[::-1])
     np.testing.assert_allclose(found, residuals.T @ residuals / (4 * deviations.T @ deviations), atol=1e-6)
     variances, inbreeding = deviations**2, 2 * np.diag(found) - 1
     dominance = np.where(used, np.select([g == 0, g == 2], [mu, 1 - mu]) - variances, 0)
@@ -196,9 +196,9 @@ def test_impossible_requests_say_why():
         "polyploid": lambda: zgeno.kinship(dataset_of(calls_of("tetraploid", 20, 8)), "king"),
         "cannot use dosages": lambda: zgeno.kinship(ds, "king", use="dosages"),
         "needs components": lambda: zgeno.kinship(ds, "pcrelate"),
-        "Only the method 'pcrelate'": lambda: zgeno.kinship(ds, pcs=pcs),
-        "too few to fit 7": lambda: zgeno.kinship(ds, "pcrelate", pcs=pcs),
-        "no components for 1 samples: 'S0'": lambda: zgeno.kinship(ds, "pcrelate", pcs=pcs.isel(samples=slice(1, 8))),
+        "Only the method 'pcrelate'": lambda: zgeno.kinship(ds, pca=pcs),
+        "too few to fit 7": lambda: zgeno.kinship(ds, "pcrelate", pca=pcs),
+        "no components for 1 samples: 'S0'": lambda: zgeno.kinship(ds, "pcrelate", pca=pcs.isel(samples=slice(1, 8))),
         "two unrelated samples": lambda: zgeno.pc_air(ds, threshold=-50),
     }.items():
         with pytest.raises(InputError, match=message):

@@ -22,7 +22,7 @@ def results(ds):
         zgeno.ld(ds).r2,
         zgeno.related_pairs(ds, "beta", 0.2).kinship,
         pcs.scores,
-        zgeno.kinship(ds, "pcrelate", pcs=pcs),
+        zgeno.kinship(ds, "pcrelate", pca=pcs),
         zgeno.project(ds, pcs, least_squares=True).scores,
         found.variant_fst,
         found.window_group_fst,

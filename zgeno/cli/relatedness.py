@@ -44,7 +44,7 @@ def kinship(
     threshold: Annotated[
         float | None, Option(metavar="VALUE", help="On the method's scale.  [default: third degree, 0.0442 for king]")
     ] = None,
-    pcs: Annotated[
+    pca: Annotated[
         str | None,
         Option(
             metavar="PREFIX", help="For pcrelate: of the files from `pcair`, or a table of scores; with --key, a store."
@@ -71,17 +71,17 @@ def kinship(
         raise zgeno.InputError("Name an output: -o for the matrix, --pairs or --unrelated.")
     if threshold is not None and not lists:
         raise zgeno.InputError("--threshold needs --pairs or --unrelated.")
-    if key and not pcs:
-        raise zgeno.InputError("--key needs --pcs, the store that holds the components.")
+    if key and not pca:
+        raise zgeno.InputError("--key needs --pca, the store that holds the components.")
     method = method or ("king" if lists else "gcta")
     zarr = output if output and output.lower().rstrip("/").endswith(".zarr") else None
     report = KinshipReport(None if zarr else output, overwrite, runtime.storage, method, pairs, unrelated)
     if zarr:
         Target.of(zarr, overwrite, runtime.storage)  # which refuses a clash before the pairs are found
     ds = selection.open(store, runtime)
-    saved = zgeno.get_data(pcs, key, storage_options=runtime.storage) if pcs and key else pcs
+    saved = zgeno.get_data(pca, key, storage_options=runtime.storage) if pca and key else pca
     options = {"min_maf": min_maf, "min_call_rate": min_call_rate, "prune": prune, "use": use, **vars(contigs)}
-    options |= {"pcs": saved, "components": components, "storage_options": runtime.storage}
+    options |= {"pca": saved, "components": components, "storage_options": runtime.storage}
     related = zgeno.related_pairs(ds, method, threshold, **options) if lists else None
     matrix = zgeno.kinship(ds, method, store=zarr, overwrite=overwrite, **options) if output or not lists else None
     report.write(matrix, related)

@@ -138,8 +138,8 @@ def project(
     runtime: Runtime,
     store: Store,
     output: Prefix,
-    pcs: Annotated[
-        str, Option("--pcs", metavar="PREFIX", help="Of the files from `pca --loadings`; with --key, a store.")
+    pca: Annotated[
+        str, Option("--pca", metavar="PREFIX", help="Of the files from `pca --loadings`; with --key, a store.")
     ],
     key: relatedness.Key = None,
     least_squares: Annotated[
@@ -157,7 +157,7 @@ def project(
 
     report = ComponentReport(output, False, not no_plots, overwrite, runtime.storage, eigenvalues=False)
     color = colors.read(ds := selection.open(store, runtime), runtime)
-    saved = zgeno.get_data(pcs, key, storage_options=runtime.storage) if key else read_components(pcs, runtime.storage)
+    saved = zgeno.get_data(pca, key, storage_options=runtime.storage) if key else read_components(pca, runtime.storage)
     result = zgeno.project(ds, saved, least_squares=least_squares, use=use)
     report.write(result, color, saved)
     save(result)

@@ -42,11 +42,11 @@ class PcRelate(Estimator):
 
     @classmethod
     def of(
-        cls, ds: xr.Dataset, thresholds: Thresholds, pcs: Any, components: int | None, storage: StorageOptions
+        cls, ds: xr.Dataset, thresholds: Thresholds, pca: Any, components: int | None, storage: StorageOptions
     ) -> Self:
-        if pcs is None:
-            raise InputError("PC-Relate needs components: give --pcs PREFIX, of pcair's files, or pcs=pc_air(ds).")
-        scores, training = read_scores(ds, pcs, storage)
+        if pca is None:
+            raise InputError("PC-Relate needs components: give --pca PREFIX, of pcair's files, or pca=pc_air(ds).")
+        scores, training = read_scores(ds, pca, storage)
         if training is None:
             log.warning("The components do not say which samples are unrelated, as PC-AiR's do. Taking all to be.")
             training = np.ones(len(scores), bool)

@@ -36,7 +36,7 @@ _LOW_CALL_RATE = 0.9
 
 def project(
     ds: xr.Dataset,
-    pcs: xr.Dataset | Url,
+    pca: xr.Dataset | Url,
     *,
     least_squares: bool = False,
     use: str | None = None,
@@ -49,15 +49,15 @@ def project(
     ds
         A dataset with ``call_genotype``. Its variants are matched by place and alleles, also if REF and ALT are
         swapped or on the other strand. The scores are fitted by least squares to the variants that match.
-    pcs
-        A result of `pca` or `pc_air` with loadings, or the prefix of the files that their commands wrote.
+    pca
+        A result of `zgeno.pca` or `pc_air` with loadings, or the prefix of the files that their commands wrote.
     least_squares
-        Fit each sample to its own calls. By default a missing call takes the saved mean, as in `pca`, which draws
+        Fit each sample to its own calls. By default a missing call takes the saved mean, as in PCA, which draws
         a sample that lacks many towards 0.
     use
         ``"calls"`` or ``"dosages"``; by default calls if the dataset has them.
     storage_options
-        Options for the fsspec file system of `pcs`.
+        Options for the fsspec file system of `pca`.
 
     Returns
     -------
@@ -71,15 +71,15 @@ def project(
     >>> zgeno.project(zgeno.select(ds, samples=range(45, 60)), panel).scores.shape
     (15, 2)
     """
-    pcs = read_components(pcs, storage_options) if isinstance(pcs, str | os.PathLike) else pcs
-    if not isinstance(pcs, xr.Dataset) or "loadings" not in pcs:
+    pca = read_components(pca, storage_options) if isinstance(pca, str | os.PathLike) else pca
+    if not isinstance(pca, xr.Dataset) or "loadings" not in pca:
         raise InputError("Projection needs a result of pca or pc_air with its loadings, or the prefix of their files.")
     if empty := [dim for dim in (SAMPLES, VARIANTS) if not columns.genotypes(ds).sizes[dim]]:
         raise InputError(f"The dataset has no {empty[0]} to project.")
     evidence, dropped = Evidence.of(ds, use), Counter[str]()
-    saved = pd.DataFrame({name: pcs[name].values for name in SITE_COLUMNS})
+    saved = pd.DataFrame({name: pca[name].values for name in SITE_COLUMNS})
     variants, rows, swapped, remark = match(saved, ds, dropped)
-    if len(variants) < pcs.sizes[COMPONENTS]:
+    if len(variants) < pca.sizes[COMPONENTS]:
         raise InputError(
             f"Only {len(variants)} of the components' {len(saved):,} variants match: {describe_dropped(dropped)}. "
             "Are both on the same genome assembly, with the same names of contigs?"
@@ -89,7 +89,7 @@ def project(
         log.info("Of those, %s", remark)
     if len(variants) < len(saved) / 2:
         log.warning("Under half of the components' variants match. Scores are more exact from a PCA of just those.")
-    scores, call_rate = scores_on(evidence, pcs.isel({VARIANTS: rows}), variants, swapped, least_squares)
+    scores, call_rate = scores_on(evidence, pca.isel({VARIANTS: rows}), variants, swapped, least_squares)
     names = columns.sample_ids(ds)
     if not least_squares and (low := (call_rate > 0) & (call_rate < _LOW_CALL_RATE)).any():
         log.warning(
@@ -101,19 +101,19 @@ def project(
         {
             "scores": ((SAMPLES, COMPONENTS), scores),
             "call_rate": (SAMPLES, call_rate),
-            "variance_explained": pcs["variance_explained"].variable,
+            "variance_explained": pca["variance_explained"].variable,
         },
-        {SAMPLES: names, COMPONENTS: pcs[COMPONENTS].values},
+        {SAMPLES: names, COMPONENTS: pca[COMPONENTS].values},
         {"method": "projection", "markers": len(variants), "used": evidence.used, "least_squares": int(least_squares)},
     )
 
 
 def scores_on(
-    evidence: Evidence, pcs: xr.Dataset, variants: Array, swapped: Array, least_squares: bool
+    evidence: Evidence, pca: xr.Dataset, variants: Array, swapped: Array, least_squares: bool
 ) -> tuple[Array, Array]:
-    """Scores and call rates, where the variants of `pcs` are the dataset's ascending `variants`."""
-    frequency, loadings = pcs["frequency"].values, pcs["loadings"].transpose(VARIANTS, COMPONENTS).values
-    scale = np.sqrt(pcs["ploidy"].values / (frequency * (1 - frequency))) * np.where(swapped, -1, 1)
+    """Scores and call rates, where the variants of `pca` are the dataset's ascending `variants`."""
+    frequency, loadings = pca["frequency"].values, pca["loadings"].transpose(VARIANTS, COMPONENTS).values
+    scale = np.sqrt(pca["ploidy"].values / (frequency * (1 - frequency))) * np.where(swapped, -1, 1)
     model = _Model(variants, np.where(swapped, 1 - frequency, frequency), scale, loadings, least_squares)
     lane = partial(_Sums, model, columns.genotypes(evidence.ds).sizes[SAMPLES])
     with hire() as crew:
@@ -122,7 +122,7 @@ def scores_on(
     normal, calls, count = loadings.T @ loadings, len(variants) - np.rint(absences[:, 0]), loadings.shape[1]
     if least_squares:
         normal = normal - absences[:, 1:].reshape(-1, count, count)
-    scores = (np.linalg.pinv(normal, hermitian=True) @ products[:, :, None])[:, :, 0] / pcs["singular_values"].values
+    scores = (np.linalg.pinv(normal, hermitian=True) @ products[:, :, None])[:, :, 0] / pca["singular_values"].values
     scores[calls < (count if least_squares else 1)] = np.nan
     return scores, calls / len(variants)
 

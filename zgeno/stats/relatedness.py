@@ -33,7 +33,7 @@ def kinship(
     autosomes: int | None = None,
     all_contigs: bool = False,
     use: str | None = None,
-    pcs: Any = None,
+    pca: Any = None,
     components: int | None = None,
     store: Url | None = None,
     overwrite: bool = False,
@@ -52,7 +52,7 @@ def kinship(
         ``"king"``: the KING-robust kinship coefficient. ``"ibs"``: the share of alleles identical by state.
         ``"ibd"``: PLINK's method of moments, with ``k0`` and ``k1`` as coordinates.
         ``"beta"``: Weir and Goudet's individual beta, with inbreeding on the diagonal.
-        ``"pcrelate"``: PC-Relate, with ``k0`` and ``k2`` as coordinates. It needs `pcs`.
+        ``"pcrelate"``: PC-Relate, with ``k0`` and ``k2`` as coordinates. It needs `pca`.
     min_maf, min_call_rate
         Leave out variants below these shares. GEMMA's own defaults are 0.01 and 0.95.
     prune
@@ -64,7 +64,7 @@ def kinship(
         Use sex chromosomes and mitochondria too.
     use
         ``"calls"`` or ``"dosages"``; by default calls if the dataset has them. The last five methods need calls.
-    pcs, components
+    pca, components
         For PC-Relate: a result of `pc_air`, the prefix of its files or any table of scores; and how many of its
         components to use, if not all.
     store
@@ -72,7 +72,7 @@ def kinship(
     overwrite
         Replace a store that is there.
     storage_options
-        Options for the fsspec file system of `store` and `pcs`.
+        Options for the fsspec file system of `store` and `pca`.
 
     Examples
     --------
@@ -82,7 +82,7 @@ def kinship(
            [-1.,  1.]])
     """
     plan, estimator = Estimate.of(
-        ds, method, min_maf, min_call_rate, prune, autosomes, all_contigs, use, pcs, components, storage_options
+        ds, method, min_maf, min_call_rate, prune, autosomes, all_contigs, use, pca, components, storage_options
     )
     names = columns.sample_ids(ds)
     matrices, markers = (
@@ -111,7 +111,7 @@ class Estimate(NamedTuple):
         autosomes: int | None,
         all_contigs: bool,
         use: str | None = None,
-        pcs: Any = None,
+        pca: Any = None,
         components: int | None = None,
         storage_options: StorageOptions = None,
     ) -> Estimate:
@@ -122,12 +122,12 @@ class Estimate(NamedTuple):
         thresholds = Thresholds(min_maf, min_call_rate)
         if name == pc_relate.METHOD:
             thresholds = Thresholds(max(min_maf, pc_relate.LEAST_FREQUENCY), min_call_rate)
-        elif pcs is not None or components is not None:
+        elif pca is not None or components is not None:
             raise InputError(f"Only the method {pc_relate.METHOD!r} takes principal components, not {name!r}.")
         plan = MarkerPlan.of(ds, name, thresholds, autosomes, all_contigs, use)
         estimator: Estimator
         if name == pc_relate.METHOD:
-            estimator = pc_relate.PcRelate.of(ds, thresholds, pcs, components, storage_options)
+            estimator = pc_relate.PcRelate.of(ds, thresholds, pca, components, storage_options)
             plan.options["components"] = estimator.design.shape[1] - 1
         else:
             estimator = (

@@ -41,7 +41,7 @@ def related_pairs(
     autosomes: int | None = None,
     all_contigs: bool = False,
     use: str | None = None,
-    pcs: Any = None,
+    pca: Any = None,
     components: int | None = None,
     storage_options: StorageOptions = None,
 ) -> xr.Dataset:
@@ -51,7 +51,7 @@ def related_pairs(
 
     Parameters
     ----------
-    ds, method, min_maf, min_call_rate, prune, autosomes, all_contigs, use, pcs, components, storage_options
+    ds, method, min_maf, min_call_rate, prune, autosomes, all_contigs, use, pca, components, storage_options
         As for `kinship`.
     threshold
         On the method's own scale. By default it lies between relatives of the third and fourth degrees: 0.0442, or
@@ -70,7 +70,7 @@ def related_pairs(
     (array(['twin'], dtype=object), array([0.5]), array([ True,  True,  True, False]))
     """
     estimate = Estimate.of(
-        ds, method, min_maf, min_call_rate, prune, autosomes, all_contigs, use, pcs, components, storage_options
+        ds, method, min_maf, min_call_rate, prune, autosomes, all_contigs, use, pca, components, storage_options
     )
     return relatives_of(estimate, threshold)
 

@@ -61,17 +61,17 @@ def read_components(prefix: Url, storage_options: StorageOptions = None) -> xr.D
     return result
 
 
-def read_scores(ds: xr.Dataset, pcs: Any, storage_options: StorageOptions) -> tuple[Array, Array | None]:
+def read_scores(ds: xr.Dataset, pca: Any, storage_options: StorageOptions) -> tuple[Array, Array | None]:
     """Each sample's scores in a result, a table or a prefix's files, and whether it is unrelated, if known."""
-    if isinstance(pcs, xr.Dataset | xr.DataArray):
-        scores = pcs["scores"] if isinstance(pcs, xr.Dataset) else pcs
-        given = {UNRELATED: pcs.coords[UNRELATED].values} if UNRELATED in pcs.coords else {}
+    if isinstance(pca, xr.Dataset | xr.DataArray):
+        scores = pca["scores"] if isinstance(pca, xr.Dataset) else pca
+        given = {UNRELATED: pca.coords[UNRELATED].values} if UNRELATED in pca.coords else {}
         named = {f"PC{number}": own for number, own in enumerate(scores.transpose(SAMPLES, ...).values.T, 1)}
-        pcs = pd.DataFrame({"sample": scores[SAMPLES].values, **named, **given})
-    elif isinstance(pcs, str | os.PathLike) and Location.of(f"{os.fspath(pcs)}.{SCORES}", storage_options).exists():
-        pcs = f"{os.fspath(pcs)}.{SCORES}"
+        pca = pd.DataFrame({"sample": scores[SAMPLES].values, **named, **given})
+    elif isinstance(pca, str | os.PathLike) and Location.of(f"{os.fspath(pca)}.{SCORES}", storage_options).exists():
+        pca = f"{os.fspath(pca)}.{SCORES}"
     ids = columns.sample_ids(ds)
-    table = read_table(pcs, ["PC1"], ids, storage_options=storage_options)
+    table = read_table(pca, ["PC1"], ids, storage_options=storage_options)
     rows, names = join_samples(table, ds)
     if (rows < 0).any():
         raise InputError(f"{table.name} has no components for {np.sum(rows < 0):,} samples: {examples(ids[rows < 0])}.")
