@@ -42,9 +42,9 @@ class Grid:
     def column(self, rows: Array, place: int) -> pa.LargeStringArray:
         """Empty in the rows that end before it. Arrow's `take` is half as fast on cells that lie so far apart."""
         _, ends, text = self.cells.buffers()
-        offsets, indices, stops = np.frombuffer(ends, np.int64), self.first[rows] + place, self.first[1:][rows]
-        bounds = offsets[np.minimum(indices, stops)], offsets[np.minimum(indices + 1, stops)]
-        data, offsets = gather_runs(np.frombuffer(text, np.uint8), *bounds)
+        starts, stops = np.empty((2, len(rows)), np.int64)
+        _find_cells(np.frombuffer(ends, np.int64), self.first, rows, place, starts, stops)
+        data, offsets = gather_runs(np.frombuffer(text, np.uint8), starts, stops)
         return pa.LargeStringArray.from_buffers(len(rows), pa.py_buffer(offsets), pa.py_buffer(data))
 
     def usual_width(self) -> int:
@@ -103,6 +103,13 @@ def _as_typed(value: object) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
     return value.isoformat() if isinstance(value, date) else str(value).strip()
+
+
+@bare_kernel
+def _find_cells(offsets: Array, first: Array, rows: Array, place: int, starts: Array, stops: Array) -> None:
+    for i in range(rows.size):
+        cell, end = first[rows[i]] + place, first[rows[i] + 1]
+        starts[i], stops[i] = offsets[min(cell, end)], offsets[min(cell + 1, end)]
 
 
 @bare_kernel
