@@ -10,6 +10,7 @@ from tests import twins
 from tests.zoo import KINDS, calls_of, dataset_of, small_vcf, vcf_of
 from zgeno import InputError
 from zgeno.variants.parts import StoredPart, parts_of
+from zgeno.variants.views import view_of
 
 CALLS = calls_of("mixed_ploidy", 120, 50)
 
@@ -200,3 +201,24 @@ def test_values_that_are_not_alleles_are_refused(value, message, stored, tmp_pat
         with pytest.raises(InputError, match=message):
             use(ds)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda own: own,
+        lambda own: own.copy(deep=True),
+        lambda own: pickle.loads(pickle.dumps(own)),
+        lambda own: own.rename(call_genotype="calls").rename(calls="call_genotype"),
+        lambda own: own.persist(),
+        lambda own: zgeno.select(own, variants=slice(None)),
+    ],
+)
+def test_a_selection_builds_its_dask_arrays_when_they_are_needed(use, stored):
+    ds = stored(dataset_of(calls_of("phased", 20, 6)))
+    part = use(zgeno.select(ds, variants=[3, 4, 9], samples=[5, 0]))
+    assert part.chunks["samples"] == (2,) and type(part.call_genotype.variable) is xr.Variable
+    xr.testing.assert_identical(part, ds.isel(variants=[3, 4, 9], samples=[5, 0]))
+    edited = zgeno.select(ds, variants=[3])
+    edited.call_genotype.data = np.ones((1, 6, 2), np.int8)
+    assert view_of(edited.call_genotype.variable) is None

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, nullcontext, suppress
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from queue import Empty, Queue
 from typing import Any, TypeVar
@@ -146,12 +147,20 @@ def side_by_side(functions: Sequence[Callable[[], Any]], is_alone: bool) -> list
         for at, function in waiting:
             results[at] = function()
 
-    with ThreadPoolExecutor(max(1, helpers)) as pool:
-        others = [pool.submit(work) for _ in range(helpers)]
+    others = [_helpers(os.getpid()).submit(work) for _ in range(helpers)]
+    try:
         work()
+    finally:
+        wait(others := [other for other in others if not other.cancel()])
     for other in others:
         other.result()
     return results
+
+
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """A new thread takes a millisecond to start and to reach an idle core. A forked process needs its own."""
+    return ThreadPoolExecutor(CPU_COUNT)
 
 
 def compute_within_task(collection: Any) -> Any:

@@ -140,7 +140,7 @@ def select(
         indices[VARIANTS] = sites.apply(
             ds, _variants_among(ds, regions, variants, storage_options, dropped[VARIANTS]), dropped[VARIANTS]
         )
-    ds = narrow(ds, indices) if indices else ds
+    given, ds = ds.variables.get(GENOTYPE), narrow(ds, indices) if indices else ds
     for condition in conditions:
         ds = _kept(ds, condition.dim, condition.passing(ds), f"failing {condition.text}", dropped)
 
@@ -158,7 +158,7 @@ def select(
     if VARIANTS in indices or on_sites or bounds:
         report_dropped("Kept", sizes[VARIANTS], VARIANTS, dropped[VARIANTS])
     if (samples is not None or least) and GENOTYPE in ds.variables:
-        ds = ds.copy()
+        ds = ds.copy() if ds.variables[GENOTYPE] is given else ds
         ds.variables[GENOTYPE].encoding[columns.COUNTED_SAMPLES] = -1
     return ds
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -33,6 +34,7 @@ from zgeno.variants.stored_cells import read_dense
 # Dask names an array by how it was made, and any operation on it gives another name. So a name found here
 # proves that the array still holds the view's values. A view lives as long as a graph holds it.
 _BY_DASK_NAME: WeakValueDictionary[str, View] = WeakValueDictionary()
+_DATA = inspect.getattr_static(xr.Variable, "_data")  # the slot itself
 _DASK_CHUNK_VALUES = 1 << 25
 _WHOLE_LIST = 16
 _LIST_CUTS = 4, 7, 11  # just past the usual lengths, so that a chunk shows most lists to have ended
@@ -193,10 +195,50 @@ def _origin(store: Store) -> str:
     return f"{store.generation} {store.root.fs._fs_token} {store.root.path}"
 
 
+class _Deferred(xr.Variable):
+    """A variable that becomes a plain one when its Dask array is first needed, which a query's never is.
+
+    Building those arrays would take half the time of a selection. Until then, the slot of its data holds the view.
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, view: View, like: xr.Variable) -> xr.Variable:
+        variable = xr.Variable(like.dims, np.empty((0,) * like.ndim), like.attrs, like.encoding, fastpath=True)
+        _DATA.__set__(variable, view)
+        variable.__class__ = cls
+        return variable
+
+    @property
+    def _data(self) -> Any:
+        if isinstance(held := _DATA.__get__(self), View):
+            self._data = held = held.to_dask()
+        return held
+
+    @_data.setter
+    def _data(self, data: Any) -> None:
+        _DATA.__set__(self, data)
+        self.__class__ = xr.Variable  # type: ignore[assignment]
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        self._data = self._data
+        return self.__reduce_ex__(protocol)
+
+    @property
+    def shape(self) -> Any:
+        return _DATA.__get__(self).shape
+
+    @property
+    def dtype(self) -> Any:
+        return _DATA.__get__(self).dtype
+
+
 def view_of(variable: xr.Variable) -> View | None:
     """The view behind a variable, if nothing has been done to the variable since it was made."""
-    view = _BY_DASK_NAME.get(data.name) if isinstance(data := variable._data, da.Array) else None
-    return view if view and (variable.dims, variable.shape) == (view.spec.dims, view.shape) else None
+    data = _DATA.__get__(variable)
+    view = _BY_DASK_NAME.get(data.name) if isinstance(data, da.Array) else data
+    return view if isinstance(view, View) and (variable.dims, variable.shape) == (view.spec.dims, view.shape) else None
 
 
 def narrow(ds: xr.Dataset, indices: dict[str, Array]) -> xr.Dataset:
@@ -206,8 +248,7 @@ def narrow(ds: xr.Dataset, indices: dict[str, Array]) -> xr.Dataset:
         if indices.keys().isdisjoint(variable.dims) or name in labels:
             continue
         if view := view_of(variable):
-            data = view.narrowed(indices).to_dask()
-            variables[name] = xr.Variable(variable.dims, data, variable.attrs, variable.encoding, fastpath=True)
+            variables[name] = _Deferred.of(view.narrowed(indices), variable)
         else:
             if isinstance(variable.dtype, pd.StringDtype):  # which xarray takes from pandas, but cannot index
                 variable = variable.copy(data=np.asarray(variable.data, object))
