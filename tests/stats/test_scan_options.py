@@ -36,6 +36,7 @@ def words(*choices, by=ILL):
         (words("control", "case"), {}, "case"),
         (words("Unaffected", "Affected"), {}, "Affected"),
         (words("healthy", "asthma"), {}, "asthma"),
+        (words("well", "sick"), {}, "sick"),
         (words("Non-diabetic", "diabetic"), {}, "diabetic"),
         (words("non diabetic", "Diabetic"), {}, "Diabetic"),
         (words("east", "West"), {}, "West"),

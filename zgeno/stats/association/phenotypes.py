@@ -19,9 +19,9 @@ log = logging.getLogger(__name__)
 
 PLINK, QUANTITATIVE = CODINGS = "plink", "quantitative"
 _CASE_WORDS = {"case", "cases", "affected", "yes", "y", "true", "t", "positive", "pos", "present"}
-_CASE_WORDS |= {"disease", "diseased", "high"}
+_CASE_WORDS |= {"disease", "diseased", "sick", "ill", "high"}
 _CONTROL_WORDS = {"control", "controls", "ctrl", "unaffected", "no", "n", "false", "negative", "neg", "absent"}
-_CONTROL_WORDS |= {"healthy", "normal", "none", "low"}
+_CONTROL_WORDS |= {"healthy", "well", "normal", "none", "low"}
 _NEGATED = re.compile(r"(non|not|no|un|never|without)[-_ ]*(.+)")
 _PLINK_COLUMN = re.compile(r"(sample_)?(sex|gender|pheno(type)?\d*)", re.IGNORECASE)  # in which 0 stands for unknown
 
