@@ -53,6 +53,7 @@ class Products:
                 block = analysed(design, everyone)
                 for run in runs_of(block, RUN_ENTRIES):
                     own._add(design, sieve, everyone, run, Dosages.of(block, run))
+                del everyone, block  # before the next is decoded
         return own
 
     def _add(self, design: Design, sieve: Sieve, everyone: AnyBlock, run: Array, dosages: Dosages) -> None:

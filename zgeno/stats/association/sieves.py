@@ -89,6 +89,7 @@ class Sieve:
                     kept = self.passing(dosages, vectors, design.covariates.shape[1], dropped)
                     if kept[0].any():
                         yield Batch(places[variants[own]], alleles[own], dosages, *kept)
+                del block  # before the next is decoded
 
 
 def cache_for(design: Design) -> Cache | None:
