@@ -63,7 +63,7 @@ KINDS = {
     shapes.Records: (sequences.Texts, sequences.JOBS),
 }
 OUR_CAP, PEER_CAP = 60, 8  # CPU seconds
-processes, warm = [psutil.Process()], set()
+processes, clients, warm = [psutil.Process()], [], set()
 
 
 class Capped(BaseException):
@@ -112,13 +112,20 @@ def measured(job, cap):
     return result, time.perf_counter() - start, used() - spent, (peak() - held) * 1024 / 1e6
 
 
+def imported():
+    """How many modules this process and the workers hold."""
+    return len(sys.modules), [client.run(lambda: len(sys.modules)) for client in clients]
+
+
 def warmly(job, given, key, cap):
-    for _ in range(4):
-        before = len(sys.modules), len(vars(given)), key in warm
+    for _ in range(5):
+        before = imported(), len(vars(given)), key in warm
+        if clients:
+            given.clear()
         with install_recorder("numba:compile") as compiled:
             figures = measured(partial(job, given), cap)
         warm.add(key)
-        if not compiled.buffer and before == (len(sys.modules), len(vars(given)), True):
+        if not compiled.buffer and before == (imported(), len(vars(given)), True):
             return figures
     raise RuntimeError("Each run compiles or imports again.")
 
@@ -183,6 +190,7 @@ def on_cluster():
         stack.enter_context(client.as_current())
         stack.enter_context(dask.config.set(scheduler="distributed"))
         processes.extend(map(psutil.Process, client.run(os.getpid).values()))
+        clients.append(client)
         yield bucket
 
 

@@ -8,6 +8,8 @@ from functools import cached_property
 from inputs import Inputs
 from surveyed.shapes import seeded
 
+from zgeno.store.locations import Location
+
 NEW = {"overwrite": True}
 
 
@@ -57,6 +59,11 @@ class Input:
     @property
     def out(self):
         return f"{self.place}/out"
+
+    def clear(self):
+        """Remove the last output store, which object storage cannot replace."""
+        if (place := Location.of(f"{self.out}.zarr")).fs.exists(place.path):
+            place.fs.rm(place.path, recursive=True)
 
     @cached_property
     def store(self):
