@@ -30,6 +30,7 @@ from zgeno.variants.stripes import blank_entry
 from zgeno.variants.views import View, fetch_together, view_of
 
 BATCH_VALUES = 1 << 24
+_FEW_STRIPES = 3
 
 Blocks: TypeAlias = Iterator[tuple[Array, Block]]
 
@@ -137,14 +138,13 @@ class DatasetReader:
     def _is_small(self) -> bool:
         """Whether all is best read as one batch, a field to a thread: tasks would each pay for every array again."""
         used = [source for source in self._of_calls.values() if source.is_used]
-        specs = [source.view.spec for source in used if source.view]
-        if not specs or len(specs) < len(used) or any(spec.encoding is Encoding.PREDICTED for spec in specs):
+        views = [source.view for source in used if source.view]
+        if not views or len(views) < len(used) or any(view.spec.encoding is Encoding.PREDICTED for view in views):
             return False
         samples, values = self.ds.sizes[SAMPLES], sum(source.values_per_call for source in used)
-        decoded = min(specs[0].shape[1], samples * specs[0].chunks[1])
-        return (
-            0 < self.variants * values * (decoded + 3 * samples) <= 2 * BATCH_VALUES
-        )  # writing costs three times as much
+        decoded = min(views[0].spec.shape[1], samples * views[0].spec.chunks[1])
+        work = self.variants * values * (decoded + 3 * samples)  # to write a value costs three times as much
+        return 0 < work <= 2 * BATCH_VALUES and len(views[0].stripes) <= _FEW_STRIPES
 
     def _with_sites(
         self, reader: SourceReader, own: Array, blocks: Blocks, of_calls: dict[str, Source], is_alone: bool
