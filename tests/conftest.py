@@ -137,3 +137,17 @@ def stored(tmp_path):
         return zgeno.open_dataset(path)
 
     return run
+
+
+@pytest.fixture
+def piped():
+    """Gives a path from which some lines can be read once, as a shell's `<(...)` does."""
+    reading, writing = os.pipe()
+
+    def fill(lines):
+        with open(writing, "w") as file:
+            print(*lines, sep="\n", file=file)
+        return f"/dev/fd/{reading}"
+
+    yield fill
+    os.close(reading)

@@ -61,11 +61,20 @@ def test_a_name_with_a_comma_can_be_quoted():
     assert comma_list(['sex, "Weight, g",5" nail', "age"]) == ["sex", "Weight, g", '5" nail', "age"]
 
 
-@pytest.mark.parametrize("form", ["0 {}", "#FID\tIID\nF1\t{}", "#IID\n{}", "F1 {} 0 0 1 -9"])
+@pytest.mark.parametrize("form", ["0 {}", "#FID\tIID\nF1\t{}", "#IID\n{}", "#IID SEX\n{} 1", "F1 {} 0 0 1 -9"])
 def test_plinks_lists_of_samples(command, ds, form):
     first, second = ds.sample_id.values[[7, 2]]
     Path("keep.txt").write_text(f"{form.format(first)}\n{form.splitlines()[-1].format(second)}\n")
     assert f"FORMAT\t{first}\t{second}\n" in command("export c.zarr -S keep.txt").out
+
+
+def test_samples_to_leave_out_may_come_through_a_pipe(command, ds, piped):
+    *others, last = ds.sample_id.values
+    assert f"FORMAT\t{last}\n" in command(f"export c.zarr -S ^{piped(others)}").out
+
+
+def test_covariates_may_be_named_by_an_iterator(ds):
+    assert zgeno.gwas(ds, "t0", iter(["t1"]), kinship=False).attrs["covariates"] == ["t1"]
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,11 @@ def test_lists_of_samples(tmp_path, imported, text):
     assert imported(path, sample_ids=ids).sample_id.values.tolist() == ["a", "b"]
 
 
+def test_a_list_of_samples_through_a_pipe(tmp_path, imported, piped):
+    path = write_bimbam(tmp_path, dosages(3, variants=2, samples=2))
+    assert imported(path, sample_ids=piped(["a", "b"])).sample_id.values.tolist() == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [

@@ -51,8 +51,13 @@ def read_lines(file: Location) -> list[str]:
 
 def read_names(file: Location) -> list[str]:
     """A file of one name on each line. A spreadsheet may have quoted it, or added empty columns."""
+    return names_in(read_lines(file), file)
+
+
+def names_in(lines: list[str], file: Location) -> list[str]:
+    """As `read_names`, for a caller that has looked at the lines: a pipe can be read only once."""
     names = []
-    for number, line in enumerate(read_lines(file), 1):
+    for number, line in enumerate(lines, 1):
         name = line.strip("\t;, \N{NO-BREAK SPACE}")
         if "\t" in name:
             raise InputError(

@@ -19,7 +19,7 @@ from zgeno.store.column_types import BOOLEAN, CATEGORY, DATE, NUMBER, TEXT, Colu
 from zgeno.store.locations import Location, StorageOptions
 from zgeno.store.plain_arrays import TYPE
 from zgeno.store.tables import Table, TableSource, find_column, is_number, read_table
-from zgeno.store.texts import read_lines, read_names
+from zgeno.store.texts import names_in, read_lines
 from zgeno.store.words import is_key_heading, phenotype_names, simplified
 from zgeno.variants import columns
 from zgeno.variants.batch import require_distinct
@@ -143,14 +143,16 @@ def sample_groups(
 
 def listed_samples(ds: xr.Dataset, file: Location) -> list[str]:
     """The names in a file that has one on each line, or FID and IID as for PLINK's --keep."""
-    known = set(columns.sample_ids(ds))
-    rows = [[line] if line in known else line.split() for line in map(str.strip, read_lines(file)) if line]
-    if has_header := bool(rows) and rows[0][0] in ("#IID", "#FID", "FID"):
+    known, lines = set(columns.sample_ids(ds)), read_lines(file)
+    rows = [[line] if line in known else line.split() for line in map(str.strip, lines) if line]
+    if rows and rows[0][0] == "#IID":
+        return [cells[0] for cells in rows[1:]]
+    if has_header := bool(rows) and rows[0][0] in ("#FID", "FID"):
         rows = rows[1:]
     names = [both if (both := "_".join(cells[:2])) in known else cells[1] for cells in rows if len(cells) > 1]
     if len(names) == len(rows) and not known.isdisjoint(names):
         return names
-    return read_names(file)[has_header:]
+    return names_in(lines, file)[has_header:]
 
 
 def stored_names(ds: xr.Dataset) -> dict[str, str]:

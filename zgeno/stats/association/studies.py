@@ -74,9 +74,8 @@ def _listed(names: Any) -> list[str]:
 
 def _column_names(names: Any) -> list[str]:
     labelled = isinstance(names, pd.DataFrame | xr.Dataset | xr.DataArray)
-    if labelled or not all(
-        isinstance(name, str | int | np.integer) for name in ([names] if np.isscalar(names) else names)
-    ):
+    names = [names] if labelled or np.isscalar(names) else list(names)
+    if not all(isinstance(name, str | int | np.integer) for name in names):
         raise InputError("Give traits and covariates by name, and their values in a table: pheno= takes a DataFrame.")
     return _listed(names)
 

@@ -11,7 +11,7 @@ from zgeno.errors import InputError, examples
 from zgeno.kernels import Array
 from zgeno.store.lines import TextFile
 from zgeno.store.locations import Location
-from zgeno.store.texts import decoded, read_lines, read_names
+from zgeno.store.texts import decoded, names_in, read_lines
 from zgeno.store.words import PLINK_MISSING, SEXES, is_key_heading, is_missing, phenotype_names, simplified
 from zgeno.variants import schema
 from zgeno.variants.batch import Header, require_distinct
@@ -52,12 +52,13 @@ def read_samples(file: Location, count: int | None = None) -> Header:
     if file.name.lower().endswith(".sample"):
         return _from_oxford(file)
     if not file.name.lower().removesuffix(".gz").endswith((".psam", ".fam", ".xlsx", ".xls", ".parquet")):
-        lines = [own for line in read_lines(file) if (own := line.strip(" \t,;"))]
+        given = read_lines(file)
+        lines = [own for line in given if (own := line.strip(" \t,;"))]
         rows = [line.split() for line in lines]
         if _has_types(rows) and len(rows) != count:
             return _from_oxford(file)
         if sum(bool(re.search("[\t,;]", line)) for line in lines) <= 1 and min(map(len, rows), default=1) == 1:
-            names = read_names(file)
+            names = names_in(given, file)
             surplus = len(names) - (count or len(names))
             has_heading = surplus > 0 and is_key_heading(names[surplus - 1])
             return Header(names[surplus:] if has_heading else names)
