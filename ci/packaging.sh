@@ -40,5 +40,5 @@ with open(sys.argv[1], "rb") as file:
     for requirement in tomllib.load(file)["project"]["dependencies"]:
         print(re.sub(r"(\[\w+\])?>=", "==", requirement))
 PYTHON
-lowest/bin/pip install --quiet --constraint bounds.txt "zgeno @ git+file://$PWD/repository"
+lowest/bin/pip install --quiet --constraint bounds.txt "git+file://$PWD/repository"
 demonstrate lowest
