@@ -78,8 +78,9 @@ def cells(crossed):
     for way, (kind, (_, jobs)) in product(WAYS, KINDS.items()):
         names = [name for name, shape in shapes.SHAPES.items() if isinstance(shape(1), kind)]
         own = [name for name, job in jobs.items() if (job.command if way == "command" else job.call)]
-        for (number, shape), size, (turn, job) in product(enumerate(names), shapes.SIZES, enumerate(own)):
-            chosen = crossed or way == "call" or (turn + WAYS.index(way)) % len(names) == number
+        for shape, size, (turn, job) in product(names, shapes.SIZES, enumerate(own, WAYS.index(way))):
+            whole = [name for name in names if jobs[job].suits(shapes.SHAPES[name](shapes.SIZES["large"]))]
+            chosen = crossed or way == "call" or shape == whole[turn % len(whole)]
             if chosen and jobs[job].suits(shapes.SHAPES[shape](shapes.SIZES[size])):
                 yield way, shape, size, job
 
