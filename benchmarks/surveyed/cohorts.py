@@ -282,7 +282,7 @@ JOBS = {
         peer_suits=biallelic,
     ),
     "pca": Job(
-        lambda i: zgeno.pca(i.ds),
+        lambda i: zgeno.pca(i.ds, loadings=False),
         "pca {i.store} -o {i.out} --overwrite",
         PGEN + "--maf 0.01 --pca 10 $([ {i.shape.samples} -gt 5000 ] && echo approx)",
         same_components,

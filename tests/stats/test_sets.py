@@ -10,7 +10,7 @@ from tests.stats.families import null_traits, sibships
 from tests.zoo import dataset_of
 from zgeno import InputError
 from zgeno.stats.association import sets, settest
-from zgeno.stats.association.skat import skat_o_tail
+from zgeno.stats.association.skat import _Spectra, skat_o_tail
 from zgeno.stats.association.tails import f_tail, mixture_tail
 
 FREQUENCIES = np.random.default_rng(0).choice([0.005, 0.01, 0.03, 0.3, 0.97], 450)
@@ -56,6 +56,17 @@ def test_tails_of_one_great_weight_among_small_ones(count, small):
 def test_f_tails_equal_scipy(freedom):
     statistics = np.geomspace(1e-9, 1000, 200)
     np.testing.assert_allclose(f_tail(statistics, freedom), -np.log10(stats.f.sf(statistics, 1, freedom)), atol=1e-8)
+
+
+@pytest.mark.parametrize(("markers", "rank"), [(1, 1), (2, 5), (12, 30), (40, 7)])
+def test_one_reduction_gives_every_spectrum(markers, rank):
+    root = np.random.default_rng(markers).normal(size=(markers, rank))
+    spectra, burden = _Spectra(root @ root.T), root.sum(axis=0)
+    rest = root - np.outer(root @ burden, burden) / (burden @ burden)
+    pairs = [(spectra.mixed(rho), root.T @ ((1 - rho) * np.eye(markers) + rho) @ root) for rho in (0, 0.3, 0.999)]
+    for found, matrix in [*pairs, (spectra.given_burden(), rest.T @ rest)]:
+        values = np.linalg.eigvalsh(matrix)
+        np.testing.assert_allclose(found, values[values > 1e-9], rtol=1e-7)
 
 
 def test_skat_o_is_calibrated():
