@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,6 @@ from zgeno.stats.association.marker_tests import MarkerTests
 from zgeno.stats.association.results import STRENGTH, Findings, describe_traits, lined_up, with_p_values
 from zgeno.stats.association.sieves import Sieve
 from zgeno.stats.association.studies import KINSHIP_SIEVE, Names, Options, Study
-from zgeno.store import parallel
 from zgeno.variants import columns
 from zgeno.variants.chromosomes import X, contig_kinds
 from zgeno.variants.filters import report_dropped
@@ -187,14 +185,10 @@ def _findings(study: Study, analysis: MarkerTests, outcomes: list[Outcome]) -> F
 def _sites(study: Study, variants: Array, alleles: Array) -> dict[str, Array]:
     is_new = np.diff(variants, prepend=-1) > 0
     sites, rows = narrow(study.ds, {VARIANTS: variants[is_new]}), np.cumsum(is_new) - 1
-    # A Dask graph with a task for each chunk would take as long as a linear scan.
-    views = {
-        name: view for name in (ALLELE, ID, POSITION) if name in sites and (view := view_of(sites.variables[name]))
-    }
-    read = parallel.run_here(itemgetter(slice(None)), list(views.values()))
-    sites = sites.assign(
-        {name: xr.Variable(sites[name].dims, own, fastpath=True) for name, own in zip(views, read, strict=True)}
-    )
+    # A Dask graph with a task for each chunk would take as long as a linear scan, and threads would fight for the GIL.
+    for name in (ALLELE, ID, POSITION):
+        if name in sites and (view := view_of(sites.variables[name])):
+            sites = sites.assign({name: xr.Variable(sites[name].dims, view[:], fastpath=True)})
     names = columns.alleles(sites)
     if alleles.max() >= names.shape[1]:
         raise InputError(f"A call holds allele {alleles.max()}, but the dataset names only {names.shape[1]} alleles.")
