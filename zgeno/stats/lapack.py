@@ -122,14 +122,19 @@ def _completed(reflectors: Array) -> Array:
     return reflectors
 
 
+def _reflect(rows: Array, reflectors: Array, mixing: Array) -> None:
+    own = rows[:, -reflectors.shape[1] :]
+    _product(_product(_product(own, reflectors.T), mixing), reflectors, own, -1)
+
+
 class Banded:
     """A symmetric matrix as Q B Q', where B is a band. That serves as well as eigenvectors, in a fraction of the time.
 
     Q stays a product of blocks I - V' S V of Householder reflectors, which any thread may apply.
     """
 
-    def __init__(self, matrix: Array, width: int, dtype: type) -> None:
-        """Overwrite `matrix`. B is found in double precision, and rows are rotated in that of `dtype`."""
+    def __init__(self, matrix: Array, width: int, dtype: type, rows: Array | None = None) -> None:
+        """Overwrite `matrix`, and rotate any `rows` in place, in double precision. Later rows get that of `dtype`."""
         size, scales, self.dtype = len(matrix), _reduce(matrix, width), dtype
         self.band = np.zeros((size, width + 1))  # each row ends at the diagonal
         for offset in range(width + 1):
@@ -143,12 +148,13 @@ class Banded:
             _call("lapack", "dtrtri", b"L", b"U", count, mixing, count, 0)
             mixing[np.diag_indices(count)] = 1
             mixing *= own
+            if rows is not None:
+                _reflect(rows, reflectors, mixing)
             self._blocks.append((reflectors.astype(dtype, copy=False), mixing.astype(dtype, copy=False)))
 
     def rotate(self, rows: Array) -> Array:
         """Q' times each row, in double precision. The argument may be overwritten."""
         rows = np.ascontiguousarray(rows, self.dtype)
-        for reflectors, mixing in self._blocks:
-            own = rows[:, -reflectors.shape[1] :]
-            _product(_product(_product(own, reflectors.T), mixing), reflectors, own, -1)
+        for block in self._blocks:
+            _reflect(rows, *block)
         return rows.astype(np.float64, copy=False)

@@ -28,7 +28,7 @@ _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, NODE_COUNT - 1)).T
 _TO_SLOPES = chebyshev.chebder(_TO_COEFFICIENTS, axis=1)
 _BARYCENTRIC = (-1.0) ** np.arange(NODE_COUNT) * np.where(np.abs(_NODES) < 1, 1, 0.5)
 # Rounding a marker is not magnified by lambda, as rounding K would be: it moves log10 p by a few millionths.
-SINGLE_FROM = 2048  # samples, from which markers are rotated in single precision
+SINGLE_FROM = 1024  # samples, from which markers are rotated in single precision
 _TINY = 1e-15
 _TRAITS_AT_ONCE = 16
 _KEPT_BYTES = 1 << 28  # of solved traits; any more are solved again for each slab of markers
@@ -68,10 +68,10 @@ class MixedModel:
         """
         self._size, fixed = covariates.shape
         self._freedom, self.dtype = self._size - fixed, np.float32 if self._size >= SINGLE_FROM else np.float64
-        self._basis = Banded(kinship, best_width(self._size, markers), self.dtype)
+        rotated = np.ascontiguousarray(np.vstack([covariates.T, traits.T]), float)
+        self._basis = Banded(kinship, best_width(self._size, markers), self.dtype, rotated)
         spare = kinship.ravel() if self.dtype == np.float32 else np.empty(0)  # or else Q is still in the matrix
         self._roots = Roots(self._basis.band, _LAMBDAS, spare)
-        rotated = self._basis.rotate(np.vstack([covariates.T, traits.T]))
         self._orthonormal, triangle = np.linalg.qr(self._roots.whiten(rotated[:fixed]))
         self._log_h = self._roots.log_determinants
         self._log_h_and_w = self._log_h + 2 * np.log(np.abs(triangle.diagonal(0, 1, 2))).sum(axis=1)
