@@ -110,6 +110,11 @@ def test_calling_a_covariate_categorical_keeps_the_rest_of_its_file(ds):
     assert result.attrs["covariates"] == ["batch", "a"]
 
 
+def test_pc_airs_mark_of_unrelated_samples_is_no_covariate(ds):
+    table = pd.DataFrame({"sample": ds.sample_id, "PC1": ds.sample_t1, "unrelated": np.arange(60) % 2})
+    assert zgeno.gwas(ds, "t0", covariates_file=table, kinship=False).attrs["covariates"] == ["PC1"]
+
+
 def test_kinship_markers_take_the_list_from_prune(command, ds):
     command("prune c.zarr --r2 0.05 -o pruned.tsv")
     listed, masked = (zgeno.gwas(ds, "t0", kinship_markers=own) for own in ("pruned.tsv", zgeno.prune(ds, 0.05)))

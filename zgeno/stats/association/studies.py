@@ -26,6 +26,7 @@ from zgeno.stats.association.sieves import Sieve
 from zgeno.stats.components import pca
 from zgeno.stats.digests import digest, digest_genotypes
 from zgeno.stats.markers import autosomal
+from zgeno.stats.saved_components import UNRELATED
 from zgeno.store.locations import Location, StorageOptions, Url
 from zgeno.store.tables import TableSource, read_table
 from zgeno.variants import columns
@@ -94,7 +95,8 @@ def _from_covariates_file(
     found = [join.column(table, place, name, missing) for name, place in places.items()]
     if not places.keys().isdisjoint(chosen):
         return found
-    taken = {*places.values(), *(join.find(table, name) for name in traits if any(table.header))}
+    skipped = [*traits, *[UNRELATED] * ("PC1" in join.names.values())]  # PC-AiR marks its samples beside their scores
+    taken = {*places.values(), *(join.find(table, name) for name in skipped if any(table.header))}
     others = (join.column(table, place, name, missing) for place, name in join.names.items() if place not in taken)
     if not (varying := found + [own for own in others if pd.Series(own.values).nunique() > 1]):
         raise InputError(f"{table.name} has no column that varies, besides its IDs and the traits.")
