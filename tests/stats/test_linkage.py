@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import zgeno
 from tests import twins
@@ -54,6 +55,21 @@ def test_rare_variants_of_many_samples():
     calls = calls_of("missing", 120, 1100)
     calls[1::3] = np.where(np.arange(1100)[:, None] < 40, calls[:-1:3], np.minimum(calls[1::3], 0))
     check_ld(dataset_of(calls), min_maf=0)
+
+
+@pytest.mark.parametrize("window", [None, 300])
+def test_pruning_in_a_window_that_outgrows_the_cache(window):
+    """Each variant after the first 400 is a noisy copy of an earlier one, near or far, so that tags form chains."""
+    rng = np.random.default_rng(0)
+    calls = rng.integers(2, size=(800, 30_000, 1), dtype=np.int8)
+    for later in range(400, 800):
+        calls[later] = calls[later - rng.integers(1, rng.choice([5, 400]))] ^ (rng.random((30_000, 1)) < 0.2)
+    kept, r2 = [], np.corrcoef(calls[:, :, 0], dtype=np.float32) ** 2
+    for later in range(800):
+        kept += [later] * all(r2[later, earlier] < 0.2 for earlier in kept if later - earlier < (window or 800))
+    ds = xr.Dataset({"call_genotype": (("variants", "samples", "ploidy"), calls)})
+    assert np.flatnonzero(prune(ds, window_variants=window)).tolist() == kept
+    assert 500 < len(kept) < 750
 
 
 def test_r2_of_single_alts_in_any_order(stored, tiny):

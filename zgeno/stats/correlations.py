@@ -8,6 +8,8 @@ from zgeno.kernels import Array, bare_kernel, count_ones, kernel, uint64
 from zgeno.stats.planes import Planes
 
 _SPARSE_SHARE = 6  # a marker with copies in at most one of so many words is multiplied at those alone
+_CACHE_BYTES = 1 << 21  # of markers in a window, above which they are read once for each group of later ones
+_GROUP = 64
 
 
 def r2_between(planes: Planes, left: Array, right: Array) -> Array:
@@ -31,12 +33,42 @@ def untagged(planes: Planes, held: int, first: Array, most: float) -> Array:
     """The first `held` markers, and each later one of r2 at most `most` with all that are kept from its `first` on."""
     kept, start, size = np.arange(first.size), 0, held
     values, words = np.empty(first.size), np.empty(planes.bits.shape[2], np.uint64)
-    for marker in range(held, first.size):
-        while start < size and kept[start] < first[marker]:
-            start += 1
-        kept[size] = marker
-        size += not _any_above(planes, marker, kept[start:size], most, words, values)
+    cleared = np.zeros(first.size, np.int64)  # how many of the kept cannot tag each marker, or -1 if one does
+    for at in range(held, first.size, _GROUP):
+        if size - start > max(4 * _GROUP, _CACHE_BYTES // planes.bits[at].nbytes):
+            _look_ahead(planes, at, first, kept[:size], most, words, values, cleared)
+        for marker in range(at, min(at + _GROUP, first.size)):
+            while start < size and kept[start] < first[marker]:
+                start += 1
+            if cleared[marker] >= 0:
+                kept[size] = marker
+                size += not _any_above(planes, marker, kept[max(start, cleared[marker]) : size], most, words, values)
     return kept[:size]
+
+
+@kernel
+def _look_ahead(
+    planes: Planes, at: int, first: Array, kept: Array, most: float, words: Array, values: Array, cleared: Array
+) -> None:
+    """Compare the next group of markers with the kept, a group of those at a time, so that memory is read once for all.
+
+    A marker that an earlier one of its group may tag is left for its turn, when that is likely to be found at once.
+    """
+    hopeful, count = np.empty(_GROUP, np.int64), 0
+    for marker in range(at, min(at + _GROUP, first.size)):
+        hopeful[count] = marker
+        count += not _any_above(planes, marker, hopeful[:count], most, words, values)
+    for marker in hopeful[:count]:
+        cleared[marker] = kept.size
+    for stop in range(kept.size, 0, -_GROUP):
+        if kept[stop - 1] < first[at]:
+            break
+        for marker in hopeful[:count]:
+            start = max(0, stop - _GROUP)
+            while start < stop and kept[start] < first[marker]:
+                start += 1
+            if cleared[marker] >= 0 and _any_above(planes, marker, kept[start:stop], most, words, values):
+                cleared[marker] = -1
 
 
 @bare_kernel
