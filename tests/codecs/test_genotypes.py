@@ -9,6 +9,7 @@ import pytest
 from tests.zoo import KINDS, calls_of
 from zgeno import CorruptChunkError
 from zgeno.codecs import genotypes, parents
+from zgeno.codecs.bitmaps import Bitmaps
 from zgeno.codecs.block import Block, join_samples, join_variants
 from zgeno.codecs.framing import seal, unseal
 
@@ -115,3 +116,12 @@ def test_block_operations_match_numpy(kind):
     narrow = Block.from_dense(calls[:, :, :1])
     np.testing.assert_array_equal(join_variants([narrow, block]).to_dense(), np.vstack([haploid, calls]))
     np.testing.assert_array_equal(join_samples([narrow, block]).to_dense(), np.hstack([haploid, calls]))
+
+
+@pytest.mark.parametrize("samples", [1, 64, 333])
+@pytest.mark.parametrize("kind", KINDS)
+def test_bitmaps_give_back_any_run_of_variants(kind, samples):
+    calls = calls_of(kind, 50, 333)[:, :samples]
+    bitmaps = Bitmaps.of(Block.from_dense(calls))
+    for run in np.split(np.arange(50), [1, 20]):
+        np.testing.assert_array_equal(bitmaps.take_variants(run).to_dense(), calls[run])

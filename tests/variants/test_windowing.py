@@ -68,3 +68,12 @@ def test_a_dataset_of_dosages_gives_them():
     first, last = windows(xr.Dataset({"call_DS": (("variants", "samples"), values)}), 2)
     np.testing.assert_array_equal(first.dosages(), values[:2])
     assert last.genotypes().tolist() == [[[-1, -1], [0, 0]]]
+
+
+@pytest.mark.parametrize("budget", ["BLOCK_CARRIERS", "_SMALL_CARRIERS"])
+def test_a_stripe_that_comes_in_pieces_is_decoded_once(budget, ds, decoded, monkeypatch):
+    monkeypatch.setattr(parts, budget, 100)
+    variants, blocks = zip(*parts.parts_of(ds)[0].blocks(small=True), strict=True)
+    assert len(blocks) > 2
+    assert decoded == [(0, 0), (0, 1)]
+    np.testing.assert_array_equal(np.vstack([own.to_dense() for own in blocks]), CALLS[np.concatenate(variants)])

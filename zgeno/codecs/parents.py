@@ -8,6 +8,7 @@ samples that differ from it. Under linkage most classes are pure. Samples with n
 import numpy as np
 
 from zgeno.codecs import entropy
+from zgeno.codecs.bitmaps import list_ones
 from zgeno.codecs.block import Block
 from zgeno.codecs.framing import Bytes, require
 from zgeno.kernels import (
@@ -24,6 +25,7 @@ from zgeno.kernels import (
     load_16,
     low_bits,
     lowest_one,
+    match_64,
     numbered_16,
     store_16,
     uint32,
@@ -229,7 +231,8 @@ def _decode(values: Array, offsets: Array, block: Block, rows: Array, row_varian
     history, called = np.zeros((HISTORY, words), np.uint64), np.empty((block.ploidy, words), np.uint64)
     members, own, kept = np.empty(words, np.uint64), np.empty(words, np.uint64), np.empty(words, np.uint64)
     parents, newest = np.empty(MOST_PARENTS, np.int64), HISTORY - 1
-    by_rank = np.empty(words + 2, np.uint64)  # a class's exceptions, a bit for each of its members
+    # A class's exceptions: a byte for each of its members, since those are set without waiting, and then a bit.
+    flags, by_rank = np.zeros(64 * words, np.uint8), np.zeros(words + 2, np.uint64)
 
     def take(context: int) -> int:
         """The context's next value, or -1 if it has none left."""
@@ -263,13 +266,15 @@ def _decode(values: Array, offsets: Array, block: Block, rows: Array, row_varian
                 start, cursor[context] = cursor[context], cursor[context] + (summary >> 1)
                 if cursor[context] > offsets[context + 1]:
                     return False
-                by_rank[:] = 0
-                rank, marks = -1, uint64(0)
+                rank = -1
                 for gap in values[start : cursor[context]]:
-                    before, rank = rank, rank + 1 + gap
+                    rank += 1 + gap
                     if rank >= total:
                         return False
-                    marks = by_rank[uint64(rank >> 6)] = bit(rank) | marks * uint64(rank >> 6 == before >> 6)
+                    flags[uint64(rank)] = 1
+                for word in range((total + 63) >> 6):
+                    by_rank[word] = match_64(flags, 64 * word, 1)
+                flags[: rank + 1] = 0
                 rank = 0
                 for word in range(words):
                     shift = uint64(rank & 63)
@@ -282,10 +287,7 @@ def _decode(values: Array, offsets: Array, block: Block, rows: Array, row_varian
                 found = kept[word] & called[copy, word] & low_bits(block.samples - 64 * word)
                 if size + count_ones(found) > carriers.size:
                     return False
-                while found:
-                    carriers[size] = (64 * word + lowest_one(found)) * block.ploidy + copy
-                    size += 1
-                    found = without_lowest_one(found)
+                size = list_ones(found, 64 * word * block.ploidy + copy, block.ploidy, carriers, size)
         if size != carriers.size:
             return False
     return True

@@ -136,7 +136,7 @@ def _groups(
 
 def _terms(codes: Array, count: int, estimator: int, by_group: bool, parts: Iterable[Part]) -> tuple[list[Any], Array]:
     pieces, pairs = [], np.zeros((2, count, count))
-    for variants, block in (own for part in parts for own in part.blocks()):
+    for variants, block in (own for part in parts for own in part.blocks(small=True)):
         terms = Terms.of(block, codes, count, estimator, by_group)
         pieces.append((variants, terms.denominator, terms.numerators))
         pairs += terms.pairs

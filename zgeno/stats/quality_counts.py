@@ -96,7 +96,7 @@ class _Lane:
         for part in parts:
             reader = SourceReader()
             job.sites.fetch([schema.ALLELE], as_array(part.variants))
-            for variants, block in part.blocks():
+            for variants, block in part.blocks(small=True):
                 for kind, places, own in by_kind(block, job.panel.kinds_of(variants)):
                     at = variants[places]
                     piece = lane._calls(job, reader, kind, at, own) | lane._means(job, reader, at)

@@ -78,7 +78,7 @@ class Stretch:
     def _as_stored(self, loci: Array, thresholds: Thresholds, dropped: Counter[str]) -> Iterator[tuple[Array, Planes]]:
         start = 0
         for part in while_wanted(self.parts):
-            for variants, block in part.blocks():
+            for variants, block in part.blocks(small=True):
                 for kept, planes in passing_planes(block, thresholds, dropped):
                     yield np.stack([variants[kept], loci[start + kept]]), planes
                 start += len(variants)

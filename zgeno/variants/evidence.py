@@ -84,13 +84,13 @@ class DosagePart:
     def variants(self) -> Indices:
         return self.calls.variants
 
-    def blocks(self, cache: Cache | None = None) -> Iterator[tuple[Array, DosageBlock]]:
+    def blocks(self, cache: Cache | None = None, small: bool = False) -> Iterator[tuple[Array, DosageBlock]]:
         """As a part of calls gives them."""
-        return ((variants, dosages) for variants, _, dosages in self.with_calls(cache))
+        return ((variants, dosages) for variants, _, dosages in self.with_calls(cache, small))
 
-    def with_calls(self, cache: Cache | None = None) -> Iterator[tuple[Array, Block, DosageBlock]]:
+    def with_calls(self, cache: Cache | None = None, small: bool = False) -> Iterator[tuple[Array, Block, DosageBlock]]:
         reader = SourceReader()
-        for variants, block in self.calls.blocks(cache):
+        for variants, block in self.calls.blocks(cache, small):
             steps = min(len(variants), -(-len(variants) * block.samples // BLOCK_VALUES))
             for own in np.array_split(np.arange(len(variants)), max(1, steps)):
                 calls = block.take_variants(own) if steps > 1 else block
@@ -110,8 +110,8 @@ class RoundedPart:
     def tiles(self, counts_suffice: bool = False) -> Iterator[tuple[Array, Block]]:
         yield np.arange((block := join_variants([own for _, own in self.blocks()])).samples), block
 
-    def blocks(self, cache: Cache | None = None) -> Iterator[tuple[Array, Block]]:
-        for variants, calls, dosages in self.dosages.with_calls(cache):
+    def blocks(self, cache: Cache | None = None, small: bool = False) -> Iterator[tuple[Array, Block]]:
+        for variants, calls, dosages in self.dosages.with_calls(cache, small):
             yield variants, with_rounded(calls, dosages)
 
 

@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 import xarray as xr
 
+from zgeno.codecs.bitmaps import Bitmaps
 from zgeno.codecs.block import MAX_ALLELE, MISSING, PADDING, Block, join_samples, join_variants
 from zgeno.errors import InputError
 from zgeno.kernels import Array
@@ -22,6 +23,7 @@ from zgeno.variants import columns, schema
 from zgeno.variants.views import AHEAD_STRIPES, view_of
 
 BLOCK_CARRIERS = 1 << 26  # a stripe with more is handed out in pieces
+_SMALL_CARRIERS = 1 << 20  # for each tile: enough to outweigh the calls, and few enough to stay in the cache
 _DENSE_SLOTS = 1 << 22
 
 Indices: TypeAlias = Array | range
@@ -41,7 +43,7 @@ class Part(Protocol):
 
     def tiles(self, counts_suffice: bool = False) -> Iterator[tuple[Array, Block]]: ...
 
-    def blocks(self, cache: Cache | None = None) -> Iterator[tuple[Array, Block]]: ...
+    def blocks(self, cache: Cache | None = None, small: bool = False) -> Iterator[tuple[Array, Block]]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,25 +87,33 @@ class StoredPart:
                 places[own] = picked
             yield places, block
 
-    def blocks(self, cache: Cache | None = None) -> Iterator[tuple[Array, Block]]:
+    def blocks(self, cache: Cache | None = None, small: bool = False) -> Iterator[tuple[Array, Block]]:
         """Blocks across all samples, each with its variants' places in the dataset.
 
-        A `cache` keeps the last chunk decoded, for a task that comes back to it.
+        A `cache` keeps the last chunk decoded, for a task that comes back to it. Work that gains nothing from having
+        many variants at once asks for `small` blocks.
         """
         variants, tiles = as_array(self.variants), self.source.tiles
-        pieces: list[Any] = [slice(None)]
+        most = min(BLOCK_CARRIERS, _SMALL_CARRIERS * len(tiles)) if small else BLOCK_CARRIERS
+        carriers = np.zeros(1, int)  # up to the end of each variant
         if len(tiles) > 1:
             counts = (self._decode(tile[0], self.rows, False) for tile in self._arriving())
-            carriers = sum(block.first_carrier[block.first_row[1:]] for block in counts)
-            pieces = np.split(np.arange(len(variants)), np.flatnonzero(np.diff(carriers // BLOCK_CARRIERS)) + 1)
-        for piece in pieces:
-            rows = self.rows if len(pieces) == 1 else piece if self.rows is None else self.rows[piece]
-            blocks = []
-            for number, _, own in self._arriving():
-                block = self._decode(number, rows, True, cache)
-                blocks.append(block if own is None else block.take_samples(own))
-            block = join_samples(blocks) if blocks else Block.uniform(np.zeros(len(variants)), 0, 1)
-            yield variants[piece], block if self.source.order is None else block.take_samples(self.source.order)
+            carriers = np.sum([block.first_carrier[block.first_row[1:]] for block in counts], axis=0)
+        if not len(cuts := np.flatnonzero(np.diff(carriers // most)) + 1):
+            yield variants, self._joined([self._picked(tile, cache) for tile in self._arriving()])
+            return
+        decoded = (self._picked(tile, cache) for tile in self._arriving())
+        waiting: list[Block | Bitmaps] = list(map(Bitmaps.of, decoded) if carriers[-1] > BLOCK_CARRIERS else decoded)
+        for piece in np.split(np.arange(len(variants)), cuts):
+            yield variants[piece], self._joined([tile.take_variants(piece) for tile in waiting])
+
+    def _picked(self, tile: tuple[int, Array, Array | None], cache: Cache | None) -> Block:
+        block = self._decode(tile[0], self.rows, True, cache)
+        return block if tile[2] is None else block.take_samples(tile[2])
+
+    def _joined(self, blocks: list[Block]) -> Block:
+        block = join_samples(blocks) if blocks else Block.uniform(np.zeros(len(self.variants)), 0, 1)
+        return block if self.source.order is None else block.take_samples(self.source.order)
 
     def _arriving(self) -> Iterator[tuple[int, Array, Array | None]]:
         """The tiles, while they and those of the next parts are on their way."""
@@ -134,7 +144,7 @@ class DensePart:
         for _, block in self.blocks():
             yield np.arange(block.samples), block
 
-    def blocks(self, cache: Cache | None = None) -> Iterator[tuple[Array, Block]]:
+    def blocks(self, cache: Cache | None = None, small: bool = False) -> Iterator[tuple[Array, Block]]:
         calls = compute_within_task(self.calls)
         calls = calls if self.rows is None else calls[self.rows]
         step = max(1, _DENSE_SLOTS // max(1, calls[:1].size))
