@@ -1,7 +1,7 @@
 """The one way to compile a hot loop, and the machine operations that loops share.
 
-Numba's cache does not notice an edit to a helper in another file. So a kernel calls only helpers from its
-own file and from this one; after changing this file, delete the `__pycache__` folders.
+Numba's cache does not notice a change to a helper or a constant in another file. So every kernel also depends on this
+file's time, which an upgrade renews. After editing something that kernels share, touch this file.
 """
 
 import logging
@@ -33,6 +33,10 @@ log = logging.getLogger(__name__)
 
 
 class _SharedCache(FunctionCache):
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = self._cache_file._source_stamp, int(os.stat(__file__).st_mtime)
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Machine code needs only Numba's runtime and not its compiler's slow tables, unless it hashes text."""
         rtsys.initialize(context)
@@ -76,7 +80,7 @@ class _CompilationNote(event.Listener):
     def on_start(self, started: Any) -> None:
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith("zgeno."):
             self.said = True
-            log.info("Compiling kernels for this machine. Later runs start at once.")
+            log.info("Compiling kernels for this job, once on this machine.")
 
     def on_end(self, ended: Any) -> None:
         pass

@@ -89,7 +89,7 @@ class Column:
     def values(self) -> Array:
         """By its type: floats with NaN (of booleans, 0 and 1), dates with NaT, or `str` objects with None."""
         if self.type == DATE:
-            return self._spread(self._dates(), np.datetime64("NaT"))
+            return self._spread(self._dates(), np.datetime64("NaT", "us"))
         if self.type == BOOLEAN:
             return self._spread(self._booleans(), np.nan)
         return self.numbers() if self.type == NUMBER else self.labels()
