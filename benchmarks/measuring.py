@@ -9,6 +9,8 @@ import time
 THREADS = 2
 ZGENO = [sys.executable, "-m", "zgeno"]
 PLINK2 = ["plink2", "--threads", THREADS]
+# In `--glm` and `--pca approx`, BLAS's threads would fight plink2's own, and slow it up to fourfold.
+PLINK2_ONE_BLAS = ["env", "OPENBLAS_NUM_THREADS=1", *PLINK2]
 rows, peaks = [], {}
 
 

@@ -9,7 +9,7 @@ from time import perf_counter
 import numpy as np
 import pandas as pd
 from inputs import EXAMPLES, PUBLIC_DATA
-from measuring import PLINK2, ZGENO, command, medians, peaks, report, rows
+from measuring import PLINK2_ONE_BLAS, ZGENO, command, medians, peaks, report, rows
 
 import zgeno
 
@@ -131,9 +131,8 @@ def _regression(inputs, trait, least, region, time):
 
     chosen = ["--mac", least] * (least > 1) + ["--chr", 1, "--to-bp", region] * bool(region)
     columns = "--pheno", "traits.tsv", "--pheno-name", trait, "--covar", "traits.tsv", "--covar-name", *COVARIATES
-    plink2 = "env", "OPENBLAS_NUM_THREADS=1", *PLINK2  # BLAS's threads would fight its own, and slow it fourfold
     glm = "--glm", "hide-covar", "omit-ref"
-    theirs = command(*plink2, "--pfile", inputs.wgs_pgen, *chosen, *columns, *glm, "--out", "g")
+    theirs = command(*PLINK2_ONE_BLAS, "--pfile", inputs.wgs_pgen, *chosen, *columns, *glm, "--out", "g")
     times = time(ours, theirs)
     expected = pd.read_csv(next(Path().glob(f"g.{trait}.glm.*")), sep="\t").query("ERRCODE == '.' and A1 == ALT")
     own = found[0][["beta", "standard_error", "p_value"]].to_dataframe()

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from cases.cluster import _write_cohort
-from measuring import PLINK2, ZGENO, command, medians, peaks, report
+from measuring import PLINK2, PLINK2_ONE_BLAS, ZGENO, command, medians, peaks, report
 
 import zgeno
 
@@ -77,9 +77,8 @@ def _large(inputs):
 def large_pca(inputs):
     store, pgen = _large(inputs)
     ours = command(*ZGENO, "pca", store, "-o", "p", "--overwrite")
-    times = medians(
-        ours, command(*PLINK2, "--pfile", pgen, "--maf", 0.01, "--pca", 10, "approx", "--out", "p"), repeats=1
-    )
+    theirs = command(*PLINK2_ONE_BLAS, "--pfile", pgen, "--maf", 0.01, "--pca", 10, "approx", "--out", "p")
+    times = medians(ours, theirs, repeats=1)
     report("10 PCs of 20,000 x 16,384 and their plot, command", times[0], "plink2 `approx`", times[1], 2)
     report("The same, memory", peaks[ours] / 1e9, "limit", 4, 1, "GB")
 
