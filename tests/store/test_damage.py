@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import contextmanager
 from itertools import product
 
+import dask
 import numcodecs
 import numpy as np
 import pytest
@@ -123,9 +124,11 @@ def test_a_thousand_corruptions_give_an_error_or_the_right_values(codecs, tmp_pa
 
 @contextmanager
 def little_memory():
+    """On one thread, since Python 3.11 can crash if tracing stops while another is inside lzma."""
     tracemalloc.start()
     try:
-        yield
+        with dask.config.set(scheduler="synchronous"):
+            yield
         assert tracemalloc.get_traced_memory()[1] < 1 << 23
     finally:
         tracemalloc.stop()
